@@ -1,0 +1,1 @@
+"""The HTTP service around the engine: schemas, routes, limits and jobs."""

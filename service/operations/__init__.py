@@ -1,0 +1,1 @@
+"""A module per operation, each with its request, its result and one function."""
