@@ -1,0 +1,60 @@
+"""The `bayesd` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from service.settings import Settings
+
+app = typer.Typer(help="Bayesian inference as a service.", no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _flag(name: str, description: str) -> Any:
+    return typer.Option(f"--{name.replace('_', '-')}", envvar=f"BAYESD_{name.upper()}", help=description)
+
+
+DataDir = Annotated[Path | None, _flag("data_dir", "Where the SQLite database is kept.")]
+DatabaseUrl = Annotated[str | None, _flag("database_url", "A PostgreSQL URL, to share state between machines.")]
+Workers = Annotated[int | None, _flag("workers", "How many jobs run at once. By default, one for each core.")]
+
+
+def read_settings(**flags: Any) -> "Settings":
+    """The environment's settings, overridden by the flags that were given."""
+    from pydantic import ValidationError
+
+    from service.settings import Settings
+
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as failure:
+        fault = failure.errors()[0]
+        raise typer.BadParameter(fault["msg"], param_hint=f"BAYESD_{str(fault['loc'][0]).upper()}") from None
+
+
+@app.command()
+def serve(
+    host: Annotated[str | None, _flag("host", "The address to listen on: 127.0.0.1 by default.")] = None,
+    port: Annotated[int | None, _flag("port", "The port to listen on: 8000 by default.")] = None,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+    workers: Workers = None,
+    api_keys: Annotated[str | None, _flag("api_keys", "Comma-separated `owner:key` pairs, or bare keys.")] = None,
+    no_auth: Annotated[bool | None, _flag("no_auth", "Let in anyone who can connect, on any address.")] = None,
+) -> None:
+    """Serve the API and run jobs. With --workers 0, only serve."""
+    settings = read_settings(**locals())
+    from service import server
+
+    server.serve(settings)
+
+
+@app.command()
+def openapi() -> None:
+    """Print the OpenAPI document."""
+    from service.app import create_app
+    from service.settings import Settings
+
+    print(json.dumps(create_app(Settings.model_construct()).api.openapi(), indent=1))

@@ -1,0 +1,69 @@
+"""JSON in and out: a request's bytes to its schema, and a result to strict JSON."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import orjson
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails, from_json
+
+from engine.draws import Draws
+from service.problems import Problem, invalid_request
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+MOST_ERRORS = 20
+
+
+def to_json(value: Any) -> bytes:
+    """Non-finite numbers become null. NumPy scalars and arrays are welcome."""
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY, default=_strided_array)
+
+
+def _strided_array(array: Any) -> Any:
+    return array.tolist()
+
+
+def draws_by_name(draws: Draws) -> dict[str, Any]:
+    """Draws as replies carry them: name → [chain][draw]."""
+    return dict(zip(draws.element_names, draws.values, strict=True))
+
+
+def parse(schema: type[Schema], body: bytes) -> Schema:
+    """Raises a problem that points at each field at fault."""
+    try:
+        return schema.model_validate_json(body)
+    except ValidationError as failure:
+        errors = failure.errors(include_url=False, include_input=False)[:MOST_ERRORS]
+    if errors[0]["type"] == "json_invalid":
+        reason = errors[0]["ctx"]["error"].replace("recursion limit exceeded", "nesting is limited to 200 levels")
+        raise Problem(400, "malformed-json", f"The body cannot be read as JSON: {reason}.")
+    document = from_json(body)
+    raise invalid_request([(_path_in(document, error), _message(error)) for error in errors])
+
+
+def _path_in(document: Any, error: ErrorDetails) -> Sequence[str | int]:
+    """An error's location without the names of union members, which Pydantic mixes in with the keys."""
+    path: list[str | int] = []
+    *steps, last = error["loc"] or [None]
+    for step in steps if error["type"] == "missing" else error["loc"]:
+        is_key = isinstance(document, dict) and step in document
+        if step is not None and (is_key or (isinstance(document, list) and isinstance(step, int))):
+            path.append(step)
+            document = document[step]
+    if error["type"] == "missing" and last is not None:
+        path.append(last)
+    elif error["type"].startswith("union_tag") and error["ctx"]["discriminator"].startswith("'"):
+        path.append(error["ctx"]["discriminator"].strip("'"))
+    return path
+
+
+def _message(error: ErrorDetails) -> str:
+    match error["type"]:
+        case "extra_forbidden":
+            return "There is no such field"
+        case "union_tag_not_found":
+            return "Field required"
+        case "union_tag_invalid":
+            return f"Input should be one of {error['ctx']['expected_tags']}"
+    return error["msg"].removeprefix("Value error, ")

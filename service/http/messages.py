@@ -1,0 +1,42 @@
+"""Reading a request's body and writing a reply."""
+
+from typing import Any
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from service import problems
+from service.encoding import to_json
+from service.problems import Problem
+from service.settings import Settings
+
+
+def json_reply(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(value if type(value) is bytes else to_json(value), status, headers, "application/json")
+
+
+def problem_reply(problem: Problem) -> Response:
+    return Response(to_json(problem.document), problem.status, problem.headers, problems.MEDIA_TYPE)
+
+
+async def read_body(request: Request, settings: Settings, limit: str = "max_body_bytes") -> bytes:
+    """The whole body, or a 413 as soon as it is known to pass the setting named `limit`."""
+    most = getattr(settings, limit)
+    size = int(request.scope["header_map"].get(b"content-length", 0))
+    received, chunks = 0, []
+    while max(size, received) <= most:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        received += len(chunks[-1])
+        if not message.get("more_body") and received <= most:
+            return b"".join(chunks)
+    raise problems.too_large("The body", settings.name_limit(limit))
+
+
+async def read_json(request: Request, settings: Settings) -> bytes:
+    media_type = request.scope["header_map"].get(b"content-type", b"").partition(b";")[0].strip().lower()
+    if media_type != b"application/json":
+        raise problems.from_status(415, "Send the body as JSON, with the header `Content-Type: application/json`.")
+    return await read_body(request, settings)

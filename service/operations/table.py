@@ -1,0 +1,7 @@
+"""Every operation. Each row gets a sync route and a job route."""
+
+from typing import Any
+
+from service.operations.base import Operation
+
+OPERATIONS: tuple[Operation[Any], ...] = ()
