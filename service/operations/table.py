@@ -3,5 +3,9 @@
 from typing import Any
 
 from service.operations.base import Operation
+from service.operations.posterior import POSTERIOR, SAMPLE
 
-OPERATIONS: tuple[Operation[Any], ...] = ()
+OPERATIONS: tuple[Operation[Any], ...] = (
+    POSTERIOR,
+    SAMPLE,
+)

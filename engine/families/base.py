@@ -1,0 +1,156 @@
+"""What all conjugate families share: statistics update a prior, and the evidence is a ratio of normalisers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from engine.arrays import Floats
+from engine.distributions.base import Distribution
+from engine.draws import Variable
+from engine.errors import ImproperPosterior
+from engine.model import MaximumLikelihood, Model, Observations
+from engine.posterior import ExactPosterior, Simulation
+
+Point = Any  # a value of a family's parameters: a number, an array, or a pair of them
+
+
+class Conjugate(Protocol):
+    """A distribution over a family's parameters. Priors and posteriors are of the same kind."""
+
+    @property
+    def is_proper(self) -> bool: ...
+
+    @property
+    def centre(self) -> Point:
+        """Any point at which the density is finite and far from negligible."""
+
+    def log_density(self, point: Point, /) -> Any: ...
+
+    def draw(self, rng: np.random.Generator, size: int) -> Floats:
+        """Draws of every element of the family's variables, of shape (element, size), or (size,) if there is one."""
+
+    def describe(self) -> dict[str, Any]:
+        """The type and hyperparameters, as a request would state them."""
+
+
+Belief = TypeVar("Belief", bound=Conjugate)
+Statistics = TypeVar("Statistics")
+
+
+class Family(ABC, Generic[Belief, Statistics]):
+    """A likelihood and its conjugate prior. An instance holds the values that the model takes as known."""
+
+    variables: tuple[Variable, ...]
+    flat: Belief
+    jeffreys: Belief
+    no_data: Statistics
+    needs: ClassVar[str]  # the data that make an improper prior's posterior proper
+    discrete: ClassVar[bool] = False  # whether the observations are
+
+    @property
+    def default(self) -> Belief:
+        """The prior when none is given. It must not depend on the data's units."""
+        return self.jeffreys
+
+    @property
+    def free_parameters(self) -> int:
+        return 1
+
+    @abstractmethod
+    def update(self, prior: Belief, statistics: Statistics) -> Belief:
+        """The posterior. In scalar families the statistics may be arrays, which gives a posterior for each."""
+
+    @abstractmethod
+    def log_likelihood(self, statistics: Statistics, point: Point) -> float:
+        """Of the data as given, with every constant."""
+
+    @abstractmethod
+    def mle(self, statistics: Statistics) -> Point | None:
+        """Where the likelihood peaks, or None if it has no peak."""
+
+    def marginal(self, belief: Belief, variable: Variable, index: int) -> Distribution | None:
+        assert isinstance(belief, Distribution)
+        return belief
+
+    def draw(self, belief: Belief, rng: np.random.Generator, size: int) -> Floats:
+        return belief.draw(rng, size).reshape(-1, size)
+
+    def log_evidence(self, prior: Belief, statistics: Statistics, posterior: Belief) -> float:
+        """The ratio of the posterior's normaliser to the prior's, times the likelihood's constant.
+
+        That is likelihood × prior / posterior at any point. Taken at the posterior's centre, no term is larger than
+        the answer needs, whereas the normalisers themselves cancel to nothing at large counts.
+        """
+        point = posterior.centre
+        return float(self.log_likelihood(statistics, point) + prior.log_density(point) - posterior.log_density(point))
+
+
+@dataclass
+class ConjugateModel(Model, Generic[Belief, Statistics]):
+    family: Family[Belief, Statistics]
+    prior: Belief
+    statistics: Statistics
+    observe: Callable[[], Observations] | None = None  # None without data; deferred, since few questions need it
+
+    def __post_init__(self) -> None:
+        self.posterior = self.family.update(self.prior, self.statistics) if self.observe else self.prior
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.family.variables
+
+    @property
+    def is_exact(self) -> bool:
+        return True
+
+    def solve(self, simulation: Simulation) -> "ConjugatePosterior":
+        self.check_proper()
+        return ConjugatePosterior(self, simulation)
+
+    def check_proper(self) -> None:
+        if not self.posterior.is_proper:
+            raise ImproperPosterior(
+                f"The posterior is improper: the {self.describe_prior()['type']} prior needs {self.family.needs}. "
+                "Give more data, or a proper prior."
+            )
+
+    def describe_prior(self) -> dict[str, Any]:
+        if self.prior.is_proper:
+            return self.prior.describe()
+        return {"type": "jeffreys" if self.prior is self.family.jeffreys else "flat"}
+
+    def observations(self) -> Observations:
+        return self.observe() if self.observe else Observations(np.empty(0), 0, self.family.discrete)
+
+    def maximum_likelihood(self) -> MaximumLikelihood | None:
+        point = self.family.mle(self.statistics) if self.observe else None
+        if point is None:
+            return None
+        return MaximumLikelihood(float(self.family.log_likelihood(self.statistics, point)), self.family.free_parameters)
+
+
+class ConjugatePosterior(ExactPosterior):
+    def __init__(self, model: ConjugateModel, simulation: Simulation) -> None:
+        super().__init__(model.family.variables, simulation)
+        self.model, self.family, self.belief = model, model.family, model.posterior
+        if model.prior.is_proper:
+            self.log_evidence = (
+                self.family.log_evidence(model.prior, model.statistics, self.belief) if model.observe else 0.0
+            )
+
+    def marginal(self, variable: Variable, index: int = 0) -> Distribution | None:
+        return self.family.marginal(self.belief, variable, index)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Floats:
+        return self.family.draw(self.belief, rng, size)
+
+    def prior(self) -> "ConjugatePosterior | None":
+        if not self.model.prior.is_proper:
+            return None
+        return ConjugatePosterior(ConjugateModel(self.family, self.model.prior, self.family.no_data), self.simulation)
+
+    def details(self) -> dict[str, Any]:
+        return {"prior": self.model.describe_prior(), "posterior": self.belief.describe()}

@@ -1,0 +1,42 @@
+"""Successes in independent trials, with a beta prior on their chance."""
+
+from typing import NamedTuple
+
+from scipy import special
+
+from engine.distributions.base import Values
+from engine.distributions.continuous import Beta
+from engine.distributions.special import log_binomial
+from engine.draws import Variable
+from engine.families.base import Family
+
+
+class Trials(NamedTuple):
+    successes: Values
+    failures: Values
+    ordered: bool = False  # a list of outcomes, whose probability has no binomial coefficient
+
+
+class Binomial(Family[Beta, Trials]):
+    variables = (Variable("p"),)
+    flat = Beta(1.0, 1.0)
+    jeffreys = Beta(0.5, 0.5)
+    no_data = Trials(0.0, 0.0)
+    needs = "a success and a failure"
+    discrete = True
+
+    @property
+    def default(self) -> Beta:
+        return self.flat
+
+    def update(self, prior: Beta, statistics: Trials) -> Beta:
+        return Beta(prior.alpha + statistics.successes, prior.beta + statistics.failures)
+
+    def log_likelihood(self, statistics: Trials, point: Values) -> Values:
+        successes, failures, ordered = statistics
+        if ordered:
+            return special.xlogy(successes, point) + special.xlog1py(failures, -point)
+        return log_binomial(successes, failures, point)
+
+    def mle(self, statistics: Trials) -> Values:
+        return statistics.successes / (statistics.successes + statistics.failures)

@@ -1,0 +1,40 @@
+"""Counts of events over exposures, with a gamma prior on their rate."""
+
+from typing import NamedTuple
+
+from engine.arrays import Floats
+from engine.distributions.base import Values
+from engine.distributions.continuous import Gamma
+from engine.distributions.special import log_poisson
+from engine.draws import Variable
+from engine.families.base import Family
+
+
+class Events(NamedTuple):
+    total: Values
+    exposure: Values
+    log_split: float = 0.0  # the log probability of the separate counts, given their total
+
+
+def count_events(counts: Floats, exposures: Floats) -> Events:
+    count, exposure = float(counts.sum()), float(exposures.sum())
+    log_split = log_poisson(counts, exposures * (count / exposure)).sum() - log_poisson(count, count)
+    return Events(count, exposure, float(log_split))
+
+
+class Poisson(Family[Gamma, Events]):
+    variables = (Variable("rate"),)
+    flat = Gamma(1.0, 0.0)
+    jeffreys = Gamma(0.5, 0.0)
+    no_data = Events(0.0, 0.0)
+    needs = "at least one count"
+    discrete = True
+
+    def update(self, prior: Gamma, statistics: Events) -> Gamma:
+        return Gamma(prior.shape + statistics.total, prior.rate + statistics.exposure)
+
+    def log_likelihood(self, statistics: Events, point: Values) -> Values:
+        return log_poisson(statistics.total, point * statistics.exposure) + statistics.log_split
+
+    def mle(self, statistics: Events) -> Values:
+        return statistics.total / statistics.exposure

@@ -1,0 +1,149 @@
+"""The one idea of a posterior that every question is asked of, whether it is exact or made of draws."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from engine.arrays import Floats
+from engine.control import Control
+from engine.distributions.base import Distribution
+from engine.draws import Draws, Variable
+from engine.errors import Caveat, InvalidInput
+from engine.limits import Limits
+from engine.summary import Summary, SummarySettings
+
+# Independent draws are cheap, so unless told how many, an exact posterior takes as many as fit this many values.
+AFFORDABLE_VALUES = 200_000
+FEWEST_DRAWS, MOST_DRAWS = 1_000, 25_000  # a chain
+
+
+class Simulation(NamedTuple):
+    """How to draw from an exact posterior, should a question need draws."""
+
+    seed: Callable[[], int]  # asked for only then, so that an answer without draws reports no seed
+    control: Control = Control()
+    chains: int = 4
+    draws: int | None = None
+    limits: Limits = Limits()
+
+
+class Posterior(ABC):
+    """A question uses `marginal` where there is one, and `draws` where there is not."""
+
+    method: str
+    variables: tuple[Variable, ...]
+    control: Control
+    warnings: list[Caveat]  # grows as questions are asked
+    diagnostics: Mapping[str, Any] | None = None
+    log_evidence: float | None = None
+    independent: bool = False  # whether the draws are, so that their number is their effective number
+
+    @property
+    @abstractmethod
+    def draws(self) -> Draws: ...
+
+    @abstractmethod
+    def rng(self, stream: int) -> np.random.Generator:
+        """Random numbers that follow from the seed. Streams are independent; the posterior's own draws use 0."""
+
+    @abstractmethod
+    def summarise(self, settings: SummarySettings) -> dict[str, Summary]:
+        """A summary of every element, by name."""
+
+    def marginal(self, variable: Variable, index: int = 0) -> Distribution | None:
+        """The exact distribution of one element; `index` counts the variable's elements in row-major order."""
+        return None
+
+    def prior(self) -> "Posterior | None":
+        """The same model before any data, or None if that is improper."""
+        return None
+
+    def details(self) -> dict[str, Any]:
+        """What else a result reports: `prior` and `posterior` as hyperparameters, `map`, `mle` and the like."""
+        return {}
+
+    def summarise_draws(self, draws: Draws, settings: SummarySettings) -> dict[str, Summary]:
+        """Summaries, with their Monte Carlo errors, of values computed from this posterior's draws."""
+        from engine.diagnostics.summaries import summarise_draws  # type: ignore
+
+        found = summarise_draws(draws, settings, self.control)
+        self.warnings.extend(found.warnings)
+        return found.summaries
+
+
+class ExactPosterior(Posterior):
+    """Known in closed form or by quadrature. It draws only when asked to, and then independently."""
+
+    method = "exact"
+    independent = True
+
+    def __init__(self, variables: tuple[Variable, ...], simulation: Simulation) -> None:
+        self.variables = variables
+        self.simulation = simulation
+        self.control = simulation.control
+        self.warnings = []
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, size: int) -> Floats:
+        """Joint draws of every element, of shape (element, size)."""
+
+    def moments(self, variable: Variable, index: int) -> Mapping[str, float | None]:
+        """Any of `mean` and `sd` known exactly for an element that has no exact marginal."""
+        return {}
+
+    def rng(self, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.simulation.seed(), stream])
+
+    @cached_property
+    def draws(self) -> Draws:
+        _, control, chains, draws, limits = self.simulation
+        elements = sum(variable.size for variable in self.variables)
+        draws = draws or min(max(AFFORDABLE_VALUES // (elements * chains), FEWEST_DRAWS), MOST_DRAWS)
+        check_stored_values(elements * chains * draws, limits)
+        values, rng = np.empty((elements, chains * draws)), self.rng(0)
+        chunk = max(AFFORDABLE_VALUES // elements, 1)
+        for start in range(0, chains * draws, chunk):
+            control.report(start / (chains * draws), "drawing")
+            part = values[:, start : start + chunk]
+            part[:] = self.draw(rng, part.shape[1])
+        return Draws(self.variables, values.reshape(elements, chains, draws))
+
+    def summarise(self, settings: SummarySettings) -> dict[str, Summary]:
+        summaries: dict[str, Summary] = {}
+        simulated: dict[str, Summary] = {}
+        for variable in self.variables:
+            for index, name in enumerate(variable.element_names):
+                if marginal := self.marginal(variable, index):
+                    if index:
+                        self.control.check()
+                    summaries[name] = marginal.summary(settings)
+                else:
+                    simulated = simulated or self._summarise_simulated(settings)
+                    summaries[name] = simulated[name]
+        return summaries
+
+    def _summarise_simulated(self, settings: SummarySettings) -> dict[str, Summary]:
+        elements = [(variable, index) for variable in self.variables for index in range(variable.size)]
+        rows = [row for row, element in enumerate(elements) if self.marginal(*element) is None]
+        names = [self.draws.element_names[row] for row in rows]
+        summaries = self.summarise_draws(Draws(tuple(map(Variable, names)), self.draws.values[rows]), settings)
+        for name, row in zip(names, rows, strict=True):
+            summaries[name].update(self.moments(*elements[row]))  # type: ignore[typeddict-item]
+        return summaries
+
+
+def check_stored_values(values: int, limits: Limits) -> None:
+    if values > limits.stored_values:
+        raise InvalidInput(
+            f"Draws × parameters comes to {values:,}, and the limit is {limits.stored_values:,}. Ask for fewer draws.",
+            "method",
+        )
+
+
+def find_element(variables: Sequence[Variable], name: str) -> tuple[Variable, int]:
+    """The variable that holds the element called `name`, such as `p[A]`, and the element's index in it."""
+    variable = next(v for v in variables if name == v.name or name.startswith(f"{v.name}["))
+    return variable, variable.element_names.index(name)

@@ -1,0 +1,96 @@
+"""The conjugate models of counts."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from engine.errors import InvalidInput
+from engine.families.binomial import Binomial, Trials
+from engine.families.poisson import Events, Poisson, count_events
+from engine.model import Observations
+from service.models.base import ConjugateSchema, DataSchema, check_one_form, check_same_length
+from service.models.numbers import Scale
+from service.models.priors import ProbabilityPrior, RatePrior
+from service.schema import Count
+
+Indicator = Annotated[Count, Field(le=1)]
+
+
+class BinomialData(DataSchema):
+    """Either `successes` and `trials`, or `values`."""
+
+    successes: Count | None = None
+    """How many trials succeeded."""
+    trials: Count | None = None
+    """How many trials there were."""
+    values: list[Indicator] | None = None
+    """The outcome of each trial: 1 for a success, 0 for a failure."""
+
+    def check(self) -> None:
+        check_one_form(self, ("successes", "trials"), ("values",))
+        if (self.successes or 0) > (self.trials or 0):
+            raise InvalidInput("There cannot be more successes than trials.", "data", "successes")
+
+    def size(self) -> int:
+        return 1 if self.trials else len(self.values or ())
+
+    def statistics(self) -> Trials:
+        if self.values is not None:
+            successes = sum(self.values)
+            return Trials(float(successes), float(len(self.values) - successes), ordered=True)
+        assert self.successes is not None and self.trials is not None
+        return Trials(float(self.successes), float(self.trials - self.successes))
+
+    def observations(self) -> Observations:
+        if self.values is not None:
+            return Observations(np.array(self.values, float), len(self.values), discrete=True)
+        return Observations(np.array([self.successes], float), self.trials or 0, discrete=True)
+
+
+class BinomialModel(ConjugateSchema):
+    """Successes in independent trials, such as conversions among visitors. The parameter is `p`."""
+
+    type: Literal["binomial"]
+    prior: ProbabilityPrior | None = None
+    """By default Beta(1, 1)."""
+    data: BinomialData | None = None
+    """If left out, the answer is about the prior."""
+
+    def family(self) -> Binomial:
+        return Binomial()
+
+
+class PoissonData(DataSchema):
+    """Counts of events."""
+
+    values: list[Count]
+    """The number of events in each period."""
+    exposures: list[Scale] | None = None
+    """The length of each period, or whatever else the rate is per. By default 1."""
+
+    def check(self) -> None:
+        check_same_length(self.values, self.exposures, "exposures")
+
+    def size(self) -> int:
+        return len(self.values)
+
+    def statistics(self) -> Events:
+        exposures = np.array(self.exposures) if self.exposures else np.ones(len(self.values))
+        return count_events(np.array(self.values, float), exposures)
+
+    def observations(self) -> Observations:
+        return Observations(np.array(self.values, float), len(self.values), discrete=True)
+
+
+class PoissonModel(ConjugateSchema):
+    """Counts of events that come at a steady rate, such as faults per week. The parameter is `rate`."""
+
+    type: Literal["poisson"]
+    prior: RatePrior | None = None
+    """By default Jeffreys's."""
+    data: PoissonData | None = None
+    """If left out, the answer is about the prior."""
+
+    def family(self) -> Poisson:
+        return Poisson()

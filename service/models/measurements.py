@@ -1,0 +1,113 @@
+"""The conjugate models of single measurements."""
+
+from typing import Literal
+
+import numpy as np
+
+from engine.families.normal import NormalMean, NormalMeanAndVariance, NormalVariance, Sample, summarise_sample
+from engine.model import Observations
+from service.models.base import ConjugateSchema, DataSchema, check_one_form
+from service.models.numbers import NonNegative, Real, Scale
+from service.models.priors import MeanAndVariancePrior, MeanPrior, VariancePrior
+from service.schema import Count
+
+
+class NormalMeanData(DataSchema):
+    """Either `values`, or `n` and `mean`."""
+
+    values: list[Real] | None = None
+    """The measurements."""
+    n: Count | None = None
+    """How many measurements there were."""
+    mean: Real | None = None
+    """Their mean."""
+
+    def check(self) -> None:
+        check_one_form(self, ("values",), ("n", "mean"))
+
+    def size(self) -> int:
+        return 1 if self.n else len(self.values or ())
+
+    def statistics(self) -> Sample:
+        return summarise_sample(np.array(self.values)) if self.n is None else self._stated(float(self.n))
+
+    def observations(self) -> Observations:
+        if self.n is None:
+            return Observations(np.array(self.values), self.size(), discrete=False)
+        stated = [value for value in self.statistics() if value is not None]
+        return Observations(np.array([stated]), self.n, discrete=False, form="summary")
+
+    def _stated(self, n: float) -> Sample:
+        return Sample(n, self.mean, None)
+
+
+class NormalMeanModel(ConjugateSchema):
+    """Normal measurements whose standard deviation is known. The parameter is `mean`."""
+
+    type: Literal["normal_mean"]
+    sd: Scale
+    """The known standard deviation of one measurement."""
+    prior: MeanPrior | None = None
+    """By default flat, which is also Jeffreys's."""
+    data: NormalMeanData | None = None
+    """If left out, the answer is about the prior."""
+
+    def family(self) -> NormalMean:
+        return NormalMean(self.sd)
+
+
+class NormalVarianceData(DataSchema):
+    """Measurements."""
+
+    values: list[Real]
+    """The measurements."""
+
+    def size(self) -> int:
+        return len(self.values)
+
+    def statistics(self) -> Sample:
+        return summarise_sample(np.array(self.values))
+
+    def observations(self) -> Observations:
+        return Observations(np.array(self.values), len(self.values), discrete=False)
+
+
+class NormalVarianceModel(ConjugateSchema):
+    """Normal measurements whose mean is known. The parameters are `variance` and its root, `sd`."""
+
+    type: Literal["normal_variance"]
+    mean: Real
+    """The known mean."""
+    prior: VariancePrior | None = None
+    """By default Jeffreys's, 1/variance."""
+    data: NormalVarianceData | None = None
+    """If left out, the answer is about the prior."""
+
+    def family(self) -> NormalVariance:
+        return NormalVariance(self.mean)
+
+
+class NormalData(NormalMeanData):
+    """Either `values`, or `n`, `mean` and `sd`."""
+
+    sd: NonNegative | None = None
+    """Their standard deviation, with divisor n − 1."""
+
+    def check(self) -> None:
+        check_one_form(self, ("values",), ("n", "mean", "sd"))
+
+    def _stated(self, n: float) -> Sample:
+        return Sample(n, self.mean, (n - 1) * (self.sd or 0) ** 2)
+
+
+class NormalModel(ConjugateSchema):
+    """Normal measurements. The parameters are `mean`, `variance` and its root, `sd`."""
+
+    type: Literal["normal"]
+    prior: MeanAndVariancePrior | None = None
+    """By default 1/variance, under which the mean's interval is Student's t interval."""
+    data: NormalData | None = None
+    """If left out, the answer is about the prior."""
+
+    def family(self) -> NormalMeanAndVariance:
+        return NormalMeanAndVariance()

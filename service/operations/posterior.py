@@ -1,0 +1,96 @@
+"""`posterior` and `sample`: what the data say about the parameters, without and with the draws."""
+
+from functools import partial
+from typing import Annotated
+
+from pydantic import Field
+
+from engine.control import Control
+from engine.summary import SummarySettings
+from service.models.examples import MODEL_EXAMPLES
+from service.models.priors import AnyPrior
+from service.operations.base import Answer, Context, Operation, Work
+from service.operations.requests import FitRequest, Quantiles
+from service.operations.results import OperationResult, Summary, shared_fields
+from service.schema import Count
+
+INSTANT_POINTS = 200  # quantiles and density points together
+
+
+class PosteriorRequest(FitRequest):
+    quantities: Annotated[dict[str, str], Field(max_length=1_000)] | None = None
+    """Functions of the parameters to summarise too, by name, such as `{"odds": "p / (1 - p)"}`."""
+    quantiles: Quantiles | None = None
+    """Probabilities at which to report quantiles."""
+    density_points: Annotated[Count, Field(le=10_000)] = 0
+    """How many points of each density to report, for plotting."""
+
+
+class PosteriorResult(OperationResult):
+    parameters: dict[str, Summary]
+    """A summary of each parameter, or of each element of one, such as `p[0]`."""
+    quantities: dict[str, Summary]
+    """A summary of each quantity asked for."""
+    prior: AnyPrior | None = None
+    """The prior that was used."""
+    posterior: AnyPrior | None = None
+    """The posterior of a conjugate model, which can be sent back as the next `prior`."""
+    log_evidence: float | None
+    """The log probability of the data as given, under the model. Null if the prior is improper or it is not known."""
+
+
+class SampleResult(PosteriorResult):
+    draws: dict[str, list[list[float | None]]] | None = None
+    """The draws of each parameter and quantity, by chain. A job stores them instead."""
+
+
+def prepare(request: PosteriorRequest, context: Context, keeps_draws: bool = False) -> Work:
+    _, fit = request.plan(context, keeps_draws)
+    settings = SummarySettings(request.level, request.quantiles or (), request.density_points)
+
+    def work(control: Control) -> Answer:
+        posterior = fit(control)
+        draws = posterior.draws if keeps_draws else None
+        result = {
+            "parameters": posterior.summarise(settings),
+            "quantities": {},
+            **posterior.details(),
+            "log_evidence": posterior.log_evidence,
+        }
+        return Answer(shared_fields(request, posterior) | result, draws)
+
+    return work
+
+
+def is_instant(request: PosteriorRequest) -> bool:
+    points = request.density_points + len(request.quantiles or ())
+    return not request.quantities and points <= INSTANT_POINTS and request.has_instant_fit()
+
+
+POSTERIOR = Operation(
+    name="posterior",
+    summary="What do the data say about the parameters?",
+    description="Summarises each parameter, and any functions of them. Exact where the model allows, else simulated.",
+    request=PosteriorRequest,
+    result=PosteriorResult,
+    prepare=prepare,
+    examples={title: {"model": model} for title, model in MODEL_EXAMPLES.items()},
+    is_instant=is_instant,
+    has_batch_route=True,
+)
+
+SAMPLE = Operation(
+    name="sample",
+    summary="Give me the draws too.",
+    description="As `posterior`, with the draws. A job stores them, and later questions can reuse its fit.",
+    request=PosteriorRequest,
+    result=SampleResult,
+    prepare=partial(prepare, keeps_draws=True),
+    examples={
+        "Independent draws from an exact posterior": {
+            "model": MODEL_EXAMPLES["A conversion rate"],
+            "method": {"type": "exact", "chains": 2, "draws": 10},
+            "seed": 1,
+        },
+    },
+)

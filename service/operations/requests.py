@@ -1,0 +1,47 @@
+"""The request fields that every question about a fitted model shares."""
+
+from typing import Annotated, NamedTuple
+
+from pydantic import Field, TypeAdapter
+
+from engine.errors import InvalidInput, inside
+from engine.model import Model
+from service.methods import Fit, Method, is_exact, plan_fit
+from service.models.base import ModelSchema
+from service.models.union import AnyModel
+from service.operations.base import Context, OperationRequest
+from service.schema import Probability
+
+Quantiles = Annotated[list[Probability], Field(max_length=1_000)]
+
+_MODEL: TypeAdapter[ModelSchema] = TypeAdapter(AnyModel)
+
+
+class Planned(NamedTuple):
+    model: Model
+    fit: Fit
+
+
+class FitRequest(OperationRequest):
+    model: AnyModel | None = None
+    """The model, with its prior and data. Give this or `job`."""
+    job: str | None = None
+    """The id or name of a `sample` job that succeeded, whose fit is reused. Give this or `model`."""
+    method: Method | None = None
+    """How to compute the posterior. By default `auto`."""
+    level: Probability = 0.95
+    """The probability that intervals hold."""
+
+    def plan(self, context: Context, keeps_draws: bool = False) -> Planned:
+        """The model that the question is about, checked, and the work that gives its posterior."""
+        if (self.model is None) == (self.job is None):
+            raise InvalidInput("Give either `model` or `job`.", "model")
+        stored = None if self.job is None else context.fit(self.job)
+        schema = self.model if stored is None else _MODEL.validate_python(stored.request["model"])
+        assert schema is not None
+        with inside("model"):
+            model = schema.build(context)
+        return Planned(model, plan_fit(model, self.method, self.chosen_seed, context.limits, stored, keeps_draws))
+
+    def has_instant_fit(self) -> bool:
+        return self.job is None and self.model is not None and is_exact(self.method) and self.model.is_instant()

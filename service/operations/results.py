@@ -1,0 +1,106 @@
+"""The parts that results share."""
+
+from typing import Any
+
+from engine.posterior import Posterior
+from service.operations.base import OperationRequest
+from service.schema import ResultSchema
+
+
+class Interval(ResultSchema):
+    """A range of values. An end too large for a double is null."""
+
+    lower: float | None
+    """The lower end."""
+    upper: float | None
+    """The upper end."""
+
+
+class Quantile(ResultSchema):
+    """A value, and the probability of lying at or below it."""
+
+    probability: float
+    """As it was asked for."""
+    value: float | None
+    """The quantile."""
+
+
+class DensityPoint(ResultSchema):
+    """One point of a curve for plotting."""
+
+    value: float | None
+    """A value of the quantity."""
+    density: float | None
+    """The density there, or the mass if the quantity is discrete. Null where it is unbounded."""
+
+
+class Summary(ResultSchema):
+    """The distribution of one number. What does not exist is null."""
+
+    mean: float | None
+    """The expected value."""
+    sd: float | None
+    """The standard deviation."""
+    median: float | None
+    """The value that it is as likely to exceed as not."""
+    mode: float | None
+    """The most likely value."""
+    interval: Interval | None
+    """The central interval, which leaves out the same probability on each side."""
+    hdi: Interval | None
+    """The shortest single interval of the same probability."""
+    quantiles: list[Quantile]
+    """The quantiles asked for."""
+    mcse: float | None = None
+    """If simulated, the Monte Carlo standard error of the mean."""
+    ess_bulk: float | None = None
+    """If simulated, how many independent draws the centre is worth."""
+    ess_tail: float | None = None
+    """If simulated, how many independent draws the 5% and 95% quantiles are worth."""
+    r_hat: float | None = None
+    """If simulated, how far the chains disagree. It should be at most 1.01."""
+    probabilities: dict[str, float] | None = None
+    """If discrete, the probability of each value or label."""
+    density: list[DensityPoint] | None = None
+    """If asked for, a curve for plotting."""
+
+
+class ResultWarning(ResultSchema):
+    """Something to know before acting on a result."""
+
+    code: str
+    """A stable name for the kind of warning."""
+    message: str
+    """What it means, and what to do."""
+
+
+class Diagnostics(ResultSchema):
+    """Whether a result can be trusted."""
+
+    converged: bool
+    """False if there is reason to doubt it. Exact results are always true."""
+    divergences: int | None = None
+    """How many of the sampler's trajectories diverged after warm-up."""
+    acceptance_rate: float | None = None
+    """The sampler's mean probability of accepting a move."""
+
+
+class OperationResult(ResultSchema):
+    method: str
+    """The method that ran."""
+    seed: int | None
+    """The seed that was used. Null if none was given and nothing was simulated."""
+    warnings: list[ResultWarning]
+    """Things to know before acting on the result."""
+    diagnostics: Diagnostics
+    """Whether the result can be trusted."""
+
+
+def shared_fields(request: OperationRequest, posterior: Posterior) -> dict[str, Any]:
+    """The fields of `OperationResult`. Call it last: answering may choose the seed, and add warnings."""
+    return {
+        "method": posterior.method,
+        "seed": request.seed,
+        "warnings": posterior.warnings,
+        "diagnostics": posterior.diagnostics or {"converged": True},
+    }
