@@ -1,0 +1,1 @@
+"""Tables uploaded as files: reading them as people save them, storing them, and their routes."""
