@@ -8,6 +8,8 @@ from engine.draws import Variable
 from engine.errors import InvalidInput
 from engine.posterior import Posterior, Simulation
 
+UNSTATED = "unstated"  # the form of observations of which only the likelihood was given
+
 
 class Observations(NamedTuple):
     """What a model's evidence is the probability of. Two evidences can be compared only if these agree."""
@@ -15,7 +17,7 @@ class Observations(NamedTuple):
     values: Floats  # of shape (rows,), or (rows, width) for vectors
     size: float  # the number of observations, as BIC counts them
     discrete: bool
-    form: str = "values"  # or the name of the summary that `values` holds in their place
+    form: str = "values"  # or the name of the summary that `values` holds in their place, or UNSTATED
     censored: Floats | None = None  # 1 for each value that is only a lower bound
 
 

@@ -29,6 +29,17 @@ class Simulation(NamedTuple):
     draws: int | None = None
     limits: Limits = Limits()
 
+    def apart(self) -> "Simulation":
+        """The same settings, with random numbers independent of these and of any request's own."""
+        return self._replace(seed=lambda: self.seed() + 2**53)
+
+
+class Contrast(NamedTuple):
+    """A comparison of several elements, restated as one of a single number with a threshold."""
+
+    distribution: Distribution
+    threshold: float
+
 
 class Posterior(ABC):
     """A question uses `marginal` where there is one, and `draws` where there is not."""
@@ -55,6 +66,17 @@ class Posterior(ABC):
 
     def marginal(self, variable: Variable, index: int = 0) -> Distribution | None:
         """The exact distribution of one element; `index` counts the variable's elements in row-major order."""
+        return None
+
+    def contrast(self, variable: Variable, weights: Floats, bound: float) -> Contrast | None:
+        """If known exactly, a number that compares with its threshold as `weights @ variable` does with `bound`."""
+        return None
+
+    def log_likelihood_ratio(self, variable: Variable, value: float) -> float | None:
+        """The likelihood at `value` over the evidence, if `variable` is the model's only parameter.
+
+        It equals the ratio of posterior to prior density, and also has a value at a bound, where that can be 0/0.
+        """
         return None
 
     def prior(self) -> "Posterior | None":

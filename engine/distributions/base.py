@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 
 from engine.arrays import Floats
-from engine.distributions.numerics import TAIL_AREAS, falling_root, first_true, log_integral
+from engine.distributions.numerics import RULE, Rule, first_true, log_integral, peak
 from engine.summary import DensityPoint, Summary, SummarySettings
 
 Values = Any  # a number or an array of them; arguments and parameters broadcast together
@@ -15,6 +16,7 @@ Values = Any  # a number or an array of them; arguments and parameters broadcast
 SMALLEST_TRUSTED_AREA = 1e-280  # below this a tail area is close to underflow
 WORST_CANCELLATION = 1e-5  # a difference of two tail areas must be at least this share of them
 DENSITY_GRID_TAIL = 0.0005  # what a plot's grid leaves out on each side
+HDI_LOG_ODDS = np.sinh(np.linspace(-4, 4, 33))  # of the mass below an interval to that above it
 HDI_NEWTON_STEPS = 12
 HDI_LAST_STEP = 3e-5  # of the interval's width; Newton's method leaves about its square
 
@@ -27,6 +29,7 @@ class Distribution(ABC):
     """
 
     discrete: ClassVar[bool] = False
+    least_area: float = 0.0  # quantiles of smaller tails than this are not resolved
 
     @property
     def support(self) -> tuple[float, float]:
@@ -60,17 +63,11 @@ class Distribution(ABC):
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         return self.quantile(rng.random(size))
 
-    def slope(self, x: float) -> float:
-        """The derivative of the log density."""
-        lower, upper = self.support
-        step = 1e-5 * min(float(self.quantile(0.75) - self.quantile(0.25)), x - lower, upper - x)
-        return float(self.log_density(x + step) - self.log_density(x - step)) / (2 * step)
-
-    def nodes(self) -> Floats:
-        """Rising points at which `function(nodes) @ TAIL_WEIGHTS` is the expectation of a smooth function."""
-        middle = len(TAIL_AREAS) // 2
+    def nodes(self, rule: Rule = RULE) -> Floats:
+        """Rising points at which `function(nodes) @ rule.weights` is the expectation of a smooth function."""
+        middle = len(rule.areas) // 2
         with np.errstate(all="ignore"):
-            return np.concatenate([self.quantile(TAIL_AREAS[:middle]), self.upper_quantile(TAIL_AREAS[middle:])])
+            return np.concatenate([self.quantile(rule.areas[:middle]), self.upper_quantile(rule.areas[middle:])])
 
     def log_mass(self, lower: float, upper: float) -> float:
         """log P(lower < X ≤ upper), even where the probability underflows or is a small difference of large ones."""
@@ -129,20 +126,41 @@ class Distribution(ABC):
     def _shortest(
         self, level: float, mode: float | None, lower: float, median: float, upper: float
     ) -> tuple[float, float]:
-        """The HDI, given the mode and the central interval to start from."""
+        """The HDI, given the mode and the central interval. This way needs only quantiles, and suits any shape."""
+
+        def ends(log_odds: Values) -> tuple[Values, Values]:
+            """The interval that shares the mass left out between its two sides at these odds."""
+            below, above = (1 - level) * special.expit(log_odds), (1 - level) * special.expit(-log_odds)
+            return self.quantile(below), self.upper_quantile(above)
+
         floor, ceiling = self.support
-        if mode is not None and floor < mode < ceiling:
-            return self._level_by_newton(level, mode, lower, median, upper) or self._level_by_search(level)
-        # The density only falls, only rises, or dips in the middle: the interval lies against a bound.
+        inner = ends(peak(lambda log_odds: np.subtract(*ends(log_odds)), HDI_LOG_ODDS))
+        start, stop = lower, upper
+        for other in (floor, self.quantile(level)), (self.upper_quantile(level), ceiling), inner:
+            if other[1] - other[0] < (stop - start) * (1 - 1e-13):
+                start, stop = other
+        return float(start), float(stop)
+
+
+class Peaked(Distribution):
+    """At most one peak inside the support, and a known slope: enough for Newton's method to find the HDI."""
+
+    @abstractmethod
+    def slope(self, x: float) -> float:
+        """The derivative of the log density."""
+
+    def _shortest(
+        self, level: float, mode: float | None, lower: float, median: float, upper: float
+    ) -> tuple[float, float]:
+        floor, ceiling = self.support
         if mode == floor:
             return floor, float(self.quantile(level))
         if mode == ceiling:
             return float(self.upper_quantile(level)), ceiling
-        low, high = (floor, float(self.quantile(level))), (float(self.upper_quantile(level)), ceiling)
-        shorter = min(low, high, key=lambda ends: ends[1] - ends[0])
-        return shorter if shorter[1] - shorter[0] < (upper - lower) * (1 - 1e-12) else (lower, upper)
+        found = None if mode is None else self.level_by_newton(level, mode, lower, median, upper)
+        return found or super()._shortest(level, mode, lower, median, upper)
 
-    def _level_by_newton(
+    def level_by_newton(
         self, level: float, mode: float, lower: float, median: float, upper: float
     ) -> tuple[float, float] | None:
         """Two points of equal density with `level` of the mass between them. Two or three steps, as a rule."""
@@ -165,23 +183,10 @@ class Distribution(ABC):
                 return float(lower + left), float(upper + right)
         return None
 
-    def _level_by_search(self, level: float) -> tuple[float, float]:
-        """The same points, by moving the mass left out from one tail to the other."""
-
-        def ends(log_odds: float) -> tuple[float, float]:
-            below, above = (1 - level) / (1 + math.exp(-log_odds)), (1 - level) / (1 + math.exp(log_odds))
-            return float(self.quantile(below)), float(self.upper_quantile(above))
-
-        def imbalance(log_odds: float) -> float:
-            lower, upper = ends(log_odds)
-            return float(self.log_density(upper)) - float(self.log_density(lower))
-
-        return ends(falling_root(imbalance, -60, 60, 1e-9))
-
 
 def _moved(x: float, step: float, bound: float) -> float:
     """x + step, bent as it nears `bound` so as to stay short of it."""
-    share = step / (x - bound)
+    share = step / (x - bound) if x != bound else 0
     return x + (x - bound) * math.expm1(share) if share < 0 else x + step
 
 
@@ -192,3 +197,17 @@ class Symmetric(Distribution):
         self, level: float, mode: float | None, lower: float, median: float, upper: float
     ) -> tuple[float, float]:
         return lower, upper
+
+
+class VectorDistribution(ABC):
+    """A distribution of several numbers together."""
+
+    @abstractmethod
+    def marginal(self, index: int) -> Distribution: ...
+
+    @abstractmethod
+    def log_density(self, point: Floats) -> float: ...
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, size: int) -> Floats:
+        """Of shape (element, size)."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from engine.arrays import Floats
-from engine.distributions.base import Distribution, Symmetric, Values
+from engine.distributions.base import Peaked, Symmetric, Values
 from engine.distributions.special import LOG_2PI, beta_score, gamma_score, log_beta_density, log_gamma_density
 
 # From here on, tail areas come from normal scores, which are then good to ten digits. SciPy's gamma tails go wrong
@@ -36,7 +36,7 @@ def _at_score(score: Callable[[Values], Values], wanted: Values, mean: Values, s
 
 
 @dataclass
-class Beta(Distribution):
+class Beta(Peaked):
     alpha: Values
     beta: Values
 
@@ -75,13 +75,13 @@ class Beta(Distribution):
 
     def cdf(self, x: Values) -> Values:
         if self._is_large():
-            return special.ndtr(self._score(_within(x, 0, 1)))
-        return special.betainc(self.alpha, self.beta, _within(x, 0, 1))
+            return special.ndtr(self._score(within(x, 0, 1)))
+        return special.betainc(self.alpha, self.beta, within(x, 0, 1))
 
     def sf(self, x: Values) -> Values:
         if self._is_large():
-            return special.ndtr(-self._score(_within(x, 0, 1)))
-        return special.betaincc(self.alpha, self.beta, _within(x, 0, 1))
+            return special.ndtr(-self._score(within(x, 0, 1)))
+        return special.betaincc(self.alpha, self.beta, within(x, 0, 1))
 
     def quantile(self, probability: Values) -> Values:
         if self._is_large():
@@ -118,14 +118,15 @@ class Beta(Distribution):
         return mended[()]
 
 
-def _within(x: Values, lower: float, upper: float) -> Values:
+def within(x: Values, lower: float, upper: float) -> Values:
+    """As `np.clip`, which is slow on a single number."""
     if isinstance(x, float):
         return x if lower <= x <= upper else float(lower if x < lower else upper)
     return np.minimum(np.maximum(x, lower), upper)
 
 
 @dataclass
-class Gamma(Distribution):
+class Gamma(Peaked):
     shape: Values
     rate: Values
 
@@ -157,11 +158,11 @@ class Gamma(Distribution):
         return (self.shape - 1) / x - self.rate
 
     def cdf(self, x: Values) -> Values:
-        x = _within(x, 0, math.inf)
+        x = within(x, 0, math.inf)
         return special.ndtr(self._score(x)) if self._is_large() else special.gammainc(self.shape, x * self.rate)
 
     def sf(self, x: Values) -> Values:
-        x = _within(x, 0, math.inf)
+        x = within(x, 0, math.inf)
         return special.ndtr(-self._score(x)) if self._is_large() else special.gammaincc(self.shape, x * self.rate)
 
     def quantile(self, probability: Values) -> Values:
@@ -185,7 +186,7 @@ class Gamma(Distribution):
 
 
 @dataclass
-class InverseGamma(Distribution):
+class InverseGamma(Peaked):
     shape: Values
     scale: Values
 
@@ -257,7 +258,7 @@ class ScaledInverseChiSquared(InverseGamma):
 
 
 @dataclass
-class StandardDeviation(Distribution):
+class StandardDeviation(Peaked):
     """The square root of a variance."""
 
     variance: InverseGamma
@@ -281,7 +282,7 @@ class StandardDeviation(Distribution):
         return math.sqrt(self.variance.scale / (self.variance.shape + 0.5))
 
     def log_density(self, x: Values) -> Values:
-        return self.variance.log_density(x * abs(x)) + np.log(2 * _within(x, TINY, 1 / TINY))
+        return self.variance.log_density(x * abs(x)) + np.log(2 * within(x, TINY, 1 / TINY))
 
     def slope(self, x: float) -> float:
         return 2 * x * self.variance.slope(x * x) + 1 / x

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -10,6 +11,7 @@ from engine.arrays import Floats
 
 LEGENDRE_NODES, LEGENDRE_WEIGHTS = np.polynomial.legendre.leggauss(16)
 LARGEST = 1e300  # stands for infinity where a finite end is needed
+ZOOMS = 3
 SECTIONS = 64  # a call costs about the same for one point as for this many
 
 
@@ -40,17 +42,27 @@ def first_true(holds: Callable[[Floats], np.ndarray], lower: float, upper: float
     return float(_reflect_negative(np.array([above])).view(float)[0])
 
 
-def falling_root(function: Callable[[float], float], lower: float, upper: float, tolerance: float) -> float:
-    """Where a function that is positive at `lower` and negative at `upper` is zero, by bisection."""
-    while upper - lower > tolerance and lower < (middle := (lower + upper) / 2) < upper:
-        lower, upper = (middle, upper) if function(middle) > 0 else (lower, middle)
-    return (lower + upper) / 2
+def peak(function: Callable[[Floats], Floats], grid: Floats) -> float:
+    """Where `function` is highest: at an end of the rising `grid`, or found by zooming in on its best point."""
+    for zoom in range(ZOOMS + 1):
+        with np.errstate(all="ignore"):
+            heights = np.nan_to_num(function(grid), nan=-math.inf, posinf=-math.inf, neginf=-math.inf)
+        best = int(heights.argmax())
+        if best in (0, len(grid) - 1):
+            return float(grid[best])
+        if zoom < ZOOMS:
+            grid = np.linspace(grid[best - 1], grid[best + 1], 17)
+    # A parabola gives more digits than zooming further would, since a peak is flat to rounding error.
+    before, top, after = heights[best - 1 : best + 2].tolist()
+    curvature = 2 * top - before - after
+    shift = (after - before) / (2 * curvature) if 0 < curvature < math.inf else 0
+    return float(grid[best] + shift * (grid[1] - grid[0]))
 
 
-def panel_nodes(edges: Floats) -> tuple[Floats, Floats]:
-    """Gauss-Legendre nodes and weights, of shape (panel, node), between consecutive edges."""
-    half = np.diff(edges)[:, None] / 2
-    return edges[:-1, None] + half * (1 + LEGENDRE_NODES), np.abs(half) * LEGENDRE_WEIGHTS
+def panel_nodes(starts: Floats, stops: Floats) -> tuple[Floats, Floats]:
+    """Gauss-Legendre nodes and weights, of shape (panel, node), between each start and stop."""
+    half = (stops - starts)[:, None] / 2
+    return starts[:, None] + half * (1 + LEGENDRE_NODES), half * LEGENDRE_WEIGHTS
 
 
 def log_integral(log_density: Callable[[Floats], Floats], lower: float, upper: float) -> float:
@@ -64,19 +76,30 @@ def log_integral(log_density: Callable[[Floats], Floats], lower: float, upper: f
         if math.isfinite(end):
             finest = max(math.ulp(end), 1 / LARGEST)
             edges.append(end + direction * np.exp2(np.arange(math.log2(finest), math.log2(stop - start), 2)))
-    nodes, weights = panel_nodes(np.unique(np.concatenate(edges)))
+    rising = np.unique(np.concatenate(edges))
+    nodes, weights = panel_nodes(rising[:-1], rising[1:])
     with np.errstate(all="ignore"):
         terms = log_density(nodes) + np.log(weights)
     return log_sum_exp(terms[terms < math.inf])
 
 
-def _normal_scores() -> tuple[Floats, Floats]:
-    steps = np.arange(-56, 57) / 16
-    scores = 2 * np.sinh(steps)  # out to ±33, a tail area of 1e-240
+class Rule(NamedTuple):
+    """A rule for expectations under any distribution.
+
+    Each node is a tail area: a lower one before the middle node, and an upper one from there on. Every second node
+    makes a coarser rule, to check this one against.
+    """
+
+    areas: Floats
+    weights: Floats
+
+
+def normal_score_rule(fineness: int) -> Rule:
+    """The trapezoid rule on normal scores out to ±33, a tail area of 1e-240, with nodes that spread as they go."""
+    steps = np.arange(-56 * fineness, 56 * fineness + 1) / (16 * fineness)
+    scores = 2 * np.sinh(steps)
     weights = np.cosh(steps) * np.exp(-(scores**2) / 2)
-    return special.ndtr(-np.abs(scores)), weights / weights.sum()
+    return Rule(special.ndtr(-np.abs(scores)), weights / weights.sum())
 
 
-# A trapezoid rule for expectations under any distribution. Each node is a tail area: a lower one before the middle
-# node, and an upper one after it. Every second node makes a coarser rule, to check the first against.
-TAIL_AREAS, TAIL_WEIGHTS = _normal_scores()
+RULE = normal_score_rule(1)

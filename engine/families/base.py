@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 
 from engine.arrays import Floats
-from engine.distributions.base import Distribution
+from engine.distributions.base import Distribution, VectorDistribution
 from engine.draws import Variable
 from engine.errors import ImproperPosterior
 from engine.model import MaximumLikelihood, Model, Observations
-from engine.posterior import ExactPosterior, Simulation
+from engine.posterior import Contrast, ExactPosterior, Simulation
 
 Point = Any  # a value of a family's parameters: a number, an array, or a pair of them
 
@@ -49,6 +49,7 @@ class Family(ABC, Generic[Belief, Statistics]):
     no_data: Statistics
     needs: ClassVar[str]  # the data that make an improper prior's posterior proper
     discrete: ClassVar[bool] = False  # whether the observations are
+    size_field: ClassVar[str | None] = None  # what says how large a new observation is: "trials" or "exposure"
 
     @property
     def default(self) -> Belief:
@@ -70,6 +71,22 @@ class Family(ABC, Generic[Belief, Statistics]):
     @abstractmethod
     def mle(self, statistics: Statistics) -> Point | None:
         """Where the likelihood peaks, or None if it has no peak."""
+
+    @abstractmethod
+    def predictive(self, belief: Belief, size: float) -> Distribution | VectorDistribution:
+        """The distribution of one new observation; `size` is the value of `size_field`."""
+
+    @abstractmethod
+    def expectation(self, size: float) -> list[str]:
+        """The mean of a new observation, or of each of its elements, as expressions of the parameters."""
+
+    def contrast(self, belief: Belief, variable: Variable, weights: Floats, bound: float) -> Contrast | None:
+        """As `Posterior.contrast`."""
+        return None
+
+    def moments(self, belief: Belief, variable: Variable, index: int) -> dict[str, float | None]:
+        """As `ExactPosterior.moments`."""
+        return {}
 
     def marginal(self, belief: Belief, variable: Variable, index: int) -> Distribution | None:
         assert isinstance(belief, Distribution)
@@ -144,13 +161,26 @@ class ConjugatePosterior(ExactPosterior):
     def marginal(self, variable: Variable, index: int = 0) -> Distribution | None:
         return self.family.marginal(self.belief, variable, index)
 
+    def contrast(self, variable: Variable, weights: Floats, bound: float) -> Contrast | None:
+        return self.family.contrast(self.belief, variable, weights, bound)
+
+    def moments(self, variable: Variable, index: int) -> dict[str, float | None]:
+        return self.family.moments(self.belief, variable, index)
+
+    def log_likelihood_ratio(self, variable: Variable, value: float) -> float | None:
+        if self.variables != (variable,) or variable.axes or self.log_evidence is None:
+            return None
+        log_likelihood = self.family.log_likelihood(self.model.statistics, value) if self.model.observe else 0.0
+        return float(log_likelihood) - self.log_evidence
+
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         return self.family.draw(self.belief, rng, size)
 
     def prior(self) -> "ConjugatePosterior | None":
         if not self.model.prior.is_proper:
             return None
-        return ConjugatePosterior(ConjugateModel(self.family, self.model.prior, self.family.no_data), self.simulation)
+        before = ConjugateModel(self.family, self.model.prior, self.family.no_data)
+        return ConjugatePosterior(before, self.simulation.apart())
 
     def details(self) -> dict[str, Any]:
         return {"prior": self.model.describe_prior(), "posterior": self.belief.describe()}

@@ -1,11 +1,12 @@
 """Successes in independent trials, with a beta prior on their chance."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from scipy import special
 
 from engine.distributions.base import Values
 from engine.distributions.continuous import Beta
+from engine.distributions.counts import BetaBinomial, Counts
 from engine.distributions.special import log_binomial
 from engine.draws import Variable
 from engine.families.base import Family
@@ -24,6 +25,7 @@ class Binomial(Family[Beta, Trials]):
     no_data = Trials(0.0, 0.0)
     needs = "a success and a failure"
     discrete = True
+    size_field: ClassVar[str | None] = "trials"
 
     @property
     def default(self) -> Beta:
@@ -40,3 +42,9 @@ class Binomial(Family[Beta, Trials]):
 
     def mle(self, statistics: Trials) -> Values:
         return statistics.successes / (statistics.successes + statistics.failures)
+
+    def predictive(self, belief: Beta, size: float) -> Counts:
+        return BetaBinomial(size, belief)
+
+    def expectation(self, size: float) -> list[str]:
+        return [f"{size!r} * p"]

@@ -67,6 +67,12 @@ class NormalMean(Family[Normal, Sample]):
     def mle(self, statistics: Sample) -> Values:
         return statistics.mean
 
+    def predictive(self, belief: Normal, size: float) -> Normal:
+        return Normal(belief.mean, math.hypot(belief.sd, self.sd))
+
+    def expectation(self, size: float) -> list[str]:
+        return ["mean"]
+
 
 @dataclass
 class NormalVariance(Family[InverseGamma, Sample]):
@@ -87,6 +93,12 @@ class NormalVariance(Family[InverseGamma, Sample]):
     def mle(self, statistics: Sample) -> Values:
         variance = _squares_about(statistics, self.mean) / statistics.n
         return variance if np.all(variance > 0) else None
+
+    def predictive(self, belief: InverseGamma, size: float) -> StudentT:
+        return StudentT(2 * belief.shape, self.mean, math.sqrt(belief.scale / belief.shape))
+
+    def expectation(self, size: float) -> list[str]:
+        return [repr(self.mean)]
 
     def marginal(self, belief: InverseGamma, variable: Variable, index: int) -> Distribution:
         return belief if variable == VARIANCE else StandardDeviation(belief)
@@ -163,6 +175,12 @@ class NormalMeanAndVariance(Family[NormalInverseGamma, Sample]):
 
     def mle(self, statistics: Sample) -> tuple[Values, Values] | None:
         return (statistics.mean, statistics.squares / statistics.n) if np.all(statistics.squares > 0) else None
+
+    def predictive(self, belief: NormalInverseGamma, size: float) -> StudentT:
+        return belief.spread(1 + 1 / belief.kappa)
+
+    def expectation(self, size: float) -> list[str]:
+        return ["mean"]
 
     def marginal(self, belief: NormalInverseGamma, variable: Variable, index: int) -> Distribution:
         if variable == MEAN:

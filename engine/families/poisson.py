@@ -5,6 +5,7 @@ from typing import NamedTuple
 from engine.arrays import Floats
 from engine.distributions.base import Values
 from engine.distributions.continuous import Gamma
+from engine.distributions.counts import GammaPoisson
 from engine.distributions.special import log_poisson
 from engine.draws import Variable
 from engine.families.base import Family
@@ -29,6 +30,7 @@ class Poisson(Family[Gamma, Events]):
     no_data = Events(0.0, 0.0)
     needs = "at least one count"
     discrete = True
+    size_field = "exposure"
 
     def update(self, prior: Gamma, statistics: Events) -> Gamma:
         return Gamma(prior.shape + statistics.total, prior.rate + statistics.exposure)
@@ -38,3 +40,9 @@ class Poisson(Family[Gamma, Events]):
 
     def mle(self, statistics: Events) -> Values:
         return statistics.total / statistics.exposure
+
+    def predictive(self, belief: Gamma, size: float) -> GammaPoisson:
+        return GammaPoisson(size, belief)
+
+    def expectation(self, size: float) -> list[str]:
+        return [f"{size!r} * rate"]

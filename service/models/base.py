@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
-from engine.errors import InvalidInput
+from engine.errors import InvalidInput, inside
 from engine.families.base import ConjugateModel, Family
 from engine.model import Model, Observations
 from service.models.priors import ConjugatePrior
@@ -24,7 +24,7 @@ class ModelSchema(RequestSchema):
 
 
 class DataSchema(RequestSchema):
-    """The data of a conjugate family."""
+    """The data of an exact model."""
 
     @abstractmethod
     def size(self) -> int:
@@ -38,7 +38,15 @@ class DataSchema(RequestSchema):
     def observations(self) -> Observations: ...
 
     def check(self) -> None:
-        """Refuse fields that contradict each other."""
+        """Refuse fields that contradict each other. Paths start inside the data."""
+
+    def checked_size(self, context: Context) -> int:
+        with inside("data"):
+            self.check()
+        size = self.size()
+        if size > context.limits.rows:
+            raise InvalidInput(f"The data hold {size:,} values, and the limit is {context.limits.rows:,}.", "data")
+        return size
 
 
 class ConjugateSchema(ModelSchema):
@@ -50,19 +58,19 @@ class ConjugateSchema(ModelSchema):
     @abstractmethod
     def family(self) -> Family: ...
 
+    def statistics(self, family: Any) -> Any:
+        return self.data.statistics()
+
     def build(self, context: Context) -> ConjugateModel:
         data: DataSchema | None = self.data
-        if data is not None:
-            data.check()
+        has_data = data is not None and data.checked_size(context) > 0
         family = self.family()
-        prior = resolve_prior(self.prior, family)
-        size = data.size() if data is not None else 0
-        if size > context.limits.rows:
-            raise InvalidInput(f"The data hold {size:,} values, and the limit is {context.limits.rows:,}.", "data")
-        if data is None or not size:
-            model = ConjugateModel(family, prior, family.no_data)
+        with inside("prior"):
+            prior = resolve_prior(self.prior, family)
+        if data is not None and has_data:
+            model = ConjugateModel(family, prior, self.statistics(family), data.observations)
         else:
-            model = ConjugateModel(family, prior, data.statistics(), data.observations)
+            model = ConjugateModel(family, prior, family.no_data)
         model.check_proper()
         return model
 
@@ -75,14 +83,9 @@ def resolve_prior(prior: ConjugatePrior | None, family: Family) -> Any:
     return family.default if prior is None else prior.belief(family)
 
 
-def check_same_length(values: list[Any], others: list[Any] | None, field: str) -> None:
-    if others is not None and len(others) != len(values):
-        raise InvalidInput(f"`{field}` has {len(others)} entries, and must have {len(values)}.", "data", field)
-
-
 def check_one_form(data: RequestSchema, *forms: tuple[str, ...]) -> None:
     """Refuse data unless they give all the fields of one form, and no others."""
     given = tuple([field for field, value in data.__dict__.items() if value is not None])
     if given not in forms:
         options = "; or ".join(", ".join(f"`{field}`" for field in form) for form in forms)
-        raise InvalidInput(f"Give exactly these: {options}.", "data")
+        raise InvalidInput(f"Give exactly these: {options}.")

@@ -1,20 +1,18 @@
 """The conjugate models of counts."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import Field
 
 from engine.errors import InvalidInput
 from engine.families.binomial import Binomial, Trials
+from engine.families.geometric import Geometric
 from engine.families.poisson import Events, Poisson, count_events
 from engine.model import Observations
-from service.models.base import ConjugateSchema, DataSchema, check_one_form, check_same_length
-from service.models.numbers import Scale
+from service.models.base import ConjugateSchema, DataSchema, check_one_form
+from service.models.numbers import Indicator, Scale, check_length
 from service.models.priors import ProbabilityPrior, RatePrior
 from service.schema import Count
-
-Indicator = Annotated[Count, Field(le=1)]
 
 
 class BinomialData(DataSchema):
@@ -30,7 +28,7 @@ class BinomialData(DataSchema):
     def check(self) -> None:
         check_one_form(self, ("successes", "trials"), ("values",))
         if (self.successes or 0) > (self.trials or 0):
-            raise InvalidInput("There cannot be more successes than trials.", "data", "successes")
+            raise InvalidInput("There cannot be more successes than trials.", "successes")
 
     def size(self) -> int:
         return 1 if self.trials else len(self.values or ())
@@ -70,7 +68,7 @@ class PoissonData(DataSchema):
     """The length of each period, or whatever else the rate is per. By default 1."""
 
     def check(self) -> None:
-        check_same_length(self.values, self.exposures, "exposures")
+        check_length(self.exposures, len(self.values), "exposures")
 
     def size(self) -> int:
         return len(self.values)
@@ -94,3 +92,32 @@ class PoissonModel(ConjugateSchema):
 
     def family(self) -> Poisson:
         return Poisson()
+
+
+class GeometricData(DataSchema):
+    """Runs of failures, each ended by a success."""
+
+    values: list[Count]
+    """The number of failures before each success. The success itself is not counted."""
+
+    def size(self) -> int:
+        return len(self.values)
+
+    def statistics(self) -> Trials:
+        return Trials(float(len(self.values)), float(sum(self.values)), ordered=True)
+
+    def observations(self) -> Observations:
+        return Observations(np.array(self.values, float), len(self.values), discrete=True)
+
+
+class GeometricModel(ConjugateSchema):
+    """How many tries fail before one succeeds. The parameter is `p`, the chance that a try succeeds."""
+
+    type: Literal["geometric"]
+    prior: ProbabilityPrior | None = None
+    """By default Beta(1, 1)."""
+    data: GeometricData | None = None
+    """If left out, the answer is about the prior."""
+
+    def family(self) -> Geometric:
+        return Geometric()

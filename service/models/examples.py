@@ -3,6 +3,7 @@
 from typing import Any
 
 MEASUREMENTS = {"values": [4.9, 5.6, 3.8, 6.1, 5.2, 4.4, 5.9, 5.3]}
+ROWS = {"rows": [[1.2, 0.7], [0.4, -0.3], [2.1, 1.6], [1.5, 0.2], [-0.2, 0.1], [1.8, 1.9]]}
 
 MODEL_EXAMPLES: dict[str, dict[str, Any]] = {
     "A conversion rate": {
@@ -23,4 +24,28 @@ MODEL_EXAMPLES: dict[str, dict[str, Any]] = {
     },
     "A variance about a known mean": {"type": "normal_variance", "mean": 5, "data": MEASUREMENTS},
     "A mean and a variance": {"type": "normal", "data": MEASUREMENTS},
+    "Shares of three plans": {"type": "multinomial", "data": {"counts": [3, 7, 10], "labels": ["free", "team", "pro"]}},
+    "Retries before a success": {"type": "geometric", "data": {"values": [3, 0, 5, 1, 2, 7]}},
+    "Times to failure, with two still running": {
+        "type": "exponential",
+        "data": {"values": [0.8, 2.1, 0.3, 1.7, 4, 4], "censored": [0, 0, 0, 0, 1, 1]},
+    },
+    "The highest serial number": {"type": "uniform", "data": {"values": [120, 370, 40, 290, 220]}},
+    "Two means, with known covariance": {"type": "mvnormal_mean", "covariance": [[1, 0.5], [0.5, 2]], "data": ROWS},
+    "A covariance about known means": {
+        "type": "mvnormal_covariance",
+        "mean": [1, 0.5],
+        "prior": {"type": "inverse_wishart", "df": 5, "scale": [[2, 0.3], [0.3, 1.5]]},
+        "data": ROWS,
+    },
+    "Means and a covariance": {"type": "mvnormal", "data": ROWS},
+    "A diagnosis from two tests": {
+        "type": "finite",
+        "states": ["healthy", "ill"],
+        "likelihood": [[0.95, 0.05], [0.1, 0.9]],
+        "prior": {"type": "categorical", "probabilities": [0.99, 0.01]},
+        "data": {"outcomes": [1, 1]},
+    },
+    "An effect size from a t statistic": {"type": "effect_size", "data": {"t": 2.4, "n1": 30, "n2": 32}},
+    "A correlation": {"type": "correlation", "data": {"r": 0.35, "n": 60}},
 }

@@ -1,14 +1,17 @@
 """The conjugate models of single measurements."""
 
+import math
 from typing import Literal
 
 import numpy as np
 
+from engine.families.exponential import Exponential, Waits
 from engine.families.normal import NormalMean, NormalMeanAndVariance, NormalVariance, Sample, summarise_sample
+from engine.families.uniform import Extent, Uniform
 from engine.model import Observations
 from service.models.base import ConjugateSchema, DataSchema, check_one_form
-from service.models.numbers import NonNegative, Real, Scale
-from service.models.priors import MeanAndVariancePrior, MeanPrior, VariancePrior
+from service.models.numbers import Indicator, NonNegative, Real, Scale, check_length
+from service.models.priors import MeanAndVariancePrior, MeanPrior, RatePrior, UpperPrior, VariancePrior
 from service.schema import Count
 
 
@@ -111,3 +114,67 @@ class NormalModel(ConjugateSchema):
 
     def family(self) -> NormalMeanAndVariance:
         return NormalMeanAndVariance()
+
+
+class ExponentialData(DataSchema):
+    """Waiting times."""
+
+    values: list[NonNegative]
+    """How long each wait lasted, or has lasted so far."""
+    censored: list[Indicator] | None = None
+    """For each wait, 1 if it had not ended when it was recorded."""
+
+    def check(self) -> None:
+        check_length(self.censored, len(self.values), "censored")
+
+    def size(self) -> int:
+        return len(self.values)
+
+    def statistics(self) -> Waits:
+        return Waits(float(len(self.values) - sum(self.censored or ())), math.fsum(self.values))
+
+    def observations(self) -> Observations:
+        censored = np.array(self.censored, float) if self.censored else None
+        return Observations(np.array(self.values), len(self.values), discrete=False, censored=censored)
+
+
+class ExponentialModel(ConjugateSchema):
+    """Waits for events that come at a steady rate, such as times to failure. The parameter is `rate`."""
+
+    type: Literal["exponential"]
+    prior: RatePrior | None = None
+    """By default Jeffreys's, 1/rate."""
+    data: ExponentialData | None = None
+    """If left out, the answer is about the prior."""
+
+    def family(self) -> Exponential:
+        return Exponential()
+
+
+class UniformData(DataSchema):
+    """Values between zero and an unknown end."""
+
+    values: list[NonNegative]
+    """The values."""
+
+    def size(self) -> int:
+        return len(self.values)
+
+    def statistics(self) -> Extent:
+        return Extent(float(len(self.values)), max(self.values))
+
+    def observations(self) -> Observations:
+        return Observations(np.array(self.values), len(self.values), discrete=False)
+
+
+class UniformModel(ConjugateSchema):
+    """Values spread evenly from zero to an unknown end, such as serial numbers. The parameter is `upper`."""
+
+    type: Literal["uniform"]
+    prior: UpperPrior | None = None
+    """By default Jeffreys's, 1/upper."""
+    data: UniformData | None = None
+    """If left out, the answer is about the prior."""
+
+    def family(self) -> Uniform:
+        return Uniform()

@@ -1,14 +1,33 @@
 """The priors of exact models. A result describes its prior and posterior in these same forms."""
 
+import math
 from abc import abstractmethod
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field
 
+from engine.distributions.categorical import Categorical
 from engine.distributions.continuous import Beta, Gamma, InverseGamma, Normal, ScaledInverseChiSquared
+from engine.distributions.multivariate import Dirichlet, InverseWishart, MultivariateNormal, WishartOnPrecision, inverse
+from engine.distributions.power_tails import Pareto
+from engine.errors import InvalidInput
 from engine.families.base import Family
+from engine.families.mvnormal import NormalInverseWishart
 from engine.families.normal import NormalInverseGamma
-from service.models.numbers import Real, Scale, Shape, Total
+from service.models.numbers import (
+    MOST_CATEGORIES,
+    Matrix,
+    Real,
+    Scale,
+    Shape,
+    Share,
+    Total,
+    Vector,
+    covariance,
+    shares,
+    vector,
+)
 from service.schema import RequestSchema
 
 TAGGED = Field(discriminator="type")
@@ -120,11 +139,136 @@ class NormalInverseGammaPrior(ConjugatePrior):
         return NormalInverseGamma(self.mean, self.kappa, self.shape, self.scale)
 
 
+class ParetoPrior(ConjugatePrior):
+    """A belief about an upper end u, with density proportional to u^(−shape − 1) from `scale` up."""
+
+    type: Literal["pareto"]
+    shape: Shape
+    """Counts like the number of values already seen."""
+    scale: Scale
+    """Counts like the largest of them: the end cannot be lower."""
+
+    def belief(self, family: Family) -> Pareto:
+        return Pareto(self.shape, self.scale)
+
+
+class DirichletPrior(ConjugatePrior):
+    """A belief about shares that sum to 1."""
+
+    type: Literal["dirichlet"]
+    alpha: Annotated[list[Shape], Field(min_length=2, max_length=MOST_CATEGORIES)]
+    """For each category, counts like the number of times it was already seen."""
+
+    def belief(self, family: Family) -> Dirichlet:
+        return Dirichlet(vector(self.alpha, len(family.no_data), "alpha"))
+
+
+class CategoricalPrior(ConjugatePrior):
+    """A belief about which state holds."""
+
+    type: Literal["categorical"]
+    probabilities: Annotated[list[Share], Field(min_length=1, max_length=MOST_CATEGORIES)]
+    """The probability of each state. They must sum to 1."""
+
+    def belief(self, family: Family) -> Categorical:
+        probabilities = shares(vector(self.probabilities, len(family.no_data), "probabilities"), "probabilities")
+        with np.errstate(divide="ignore"):
+            return Categorical.weighted(np.log(probabilities), family.flat.labels)
+
+
+class MvnormalPrior(ConjugatePrior):
+    """A belief about a vector of means."""
+
+    type: Literal["mvnormal"]
+    mean: Vector
+    """The most likely means."""
+    covariance: Matrix
+    """The covariance of the belief, not of the data."""
+
+    def belief(self, family: Family) -> MultivariateNormal:
+        size = len(family.no_data.mean)
+        return MultivariateNormal(vector(self.mean, size, "mean"), covariance(self.covariance, size, "covariance"))
+
+
+def _inverse_wishart(df: float, scale: list[list[float]], family: Family) -> InverseWishart:
+    size = len(family.no_data.mean)
+    matrix = covariance(scale, size, "scale")
+    if df <= size - 1:
+        raise InvalidInput(f"With {size} columns, `df` must be above {size - 1}.", "df")
+    return InverseWishart(df, matrix)
+
+
+class InverseWishartPrior(ConjugatePrior):
+    """A belief about a d × d covariance, with mean scale / (df − d − 1)."""
+
+    type: Literal["inverse_wishart"]
+    df: Shape
+    """Counts like the number of rows already seen. It must be above d − 1."""
+    scale: Matrix
+    """Counts like their sums of squares and products."""
+
+    def belief(self, family: Family) -> InverseWishart:
+        return _inverse_wishart(self.df, self.scale, family)
+
+
+class WishartPrior(ConjugatePrior):
+    """A belief about the precision, the inverse of a d × d covariance, with mean df × scale."""
+
+    type: Literal["wishart"]
+    df: Shape
+    """Counts like the number of rows already seen. It must be above d − 1."""
+    scale: Matrix
+    """The inverse of the matching inverse Wishart's scale."""
+
+    def belief(self, family: Family) -> InverseWishart:
+        return WishartOnPrecision(self.df, inverse(_inverse_wishart(self.df, self.scale, family).scale))
+
+
+class NormalInverseWishartPrior(ConjugatePrior):
+    """The covariance is inverse Wishart, and given it the means are normal with covariance / kappa."""
+
+    type: Literal["normal_inverse_wishart"]
+    mean: Vector
+    """The most likely means."""
+    kappa: Shape
+    """How many rows the belief about the means is worth."""
+    df: Shape
+    """The degrees of freedom of the inverse Wishart. With d columns, it must be above d − 1."""
+    scale: Matrix
+    """The scale of the inverse Wishart."""
+
+    def belief(self, family: Family) -> NormalInverseWishart:
+        mean = vector(self.mean, len(family.no_data.mean), "mean")
+        return NormalInverseWishart(mean, self.kappa, _inverse_wishart(self.df, self.scale, family))
+
+
+class CauchyPrior(RequestSchema):
+    """A belief about a standardised effect, centred on zero."""
+
+    type: Literal["cauchy"]
+    scale: Annotated[float, Field(ge=1e-8, le=1e8)] = math.sqrt(2) / 2
+    """The effect is as likely as not to be smaller than this in size."""
+
+
+class StretchedBetaPrior(RequestSchema):
+    """A belief about a correlation: (1 + rho) / 2 is beta, with both shapes 1 / kappa."""
+
+    type: Literal["stretched_beta"]
+    kappa: Annotated[float, Field(ge=1e-8, le=100)] = 1.0
+    """1 is uniform. Smaller values favour weak correlations."""
+
+
 ProbabilityPrior = Annotated[BetaPrior | FlatPrior | JeffreysPrior, TAGGED]
 RatePrior = Annotated[GammaPrior | FlatPrior | JeffreysPrior, TAGGED]
 MeanPrior = Annotated[NormalPrior | FlatPrior | JeffreysPrior, TAGGED]
 VariancePrior = Annotated[InverseGammaPrior | ScaledInverseChiSquaredPrior | FlatPrior | JeffreysPrior, TAGGED]
 MeanAndVariancePrior = Annotated[NormalInverseGammaPrior | FlatPrior | JeffreysPrior, TAGGED]
+UpperPrior = Annotated[ParetoPrior | FlatPrior | JeffreysPrior, TAGGED]
+SharesPrior = Annotated[DirichletPrior | FlatPrior | JeffreysPrior, TAGGED]
+StatePrior = Annotated[CategoricalPrior | FlatPrior | JeffreysPrior, TAGGED]
+VectorMeanPrior = Annotated[MvnormalPrior | FlatPrior | JeffreysPrior, TAGGED]
+CovariancePrior = Annotated[InverseWishartPrior | WishartPrior | FlatPrior | JeffreysPrior, TAGGED]
+MeanAndCovariancePrior = Annotated[NormalInverseWishartPrior | FlatPrior | JeffreysPrior, TAGGED]
 
 AnyPrior = Annotated[
     FlatPrior
@@ -134,6 +278,15 @@ AnyPrior = Annotated[
     | NormalPrior
     | InverseGammaPrior
     | ScaledInverseChiSquaredPrior
-    | NormalInverseGammaPrior,
+    | NormalInverseGammaPrior
+    | ParetoPrior
+    | DirichletPrior
+    | CategoricalPrior
+    | MvnormalPrior
+    | InverseWishartPrior
+    | WishartPrior
+    | NormalInverseWishartPrior
+    | CauchyPrior
+    | StretchedBetaPrior,
     TAGGED,
 ]

@@ -2,13 +2,32 @@
 
 from typing import Annotated
 
-from service.models.counts import BinomialModel, PoissonModel
-from service.models.measurements import NormalMeanModel, NormalModel, NormalVarianceModel
+from service.models.categories import FiniteModel, MultinomialModel
+from service.models.counts import BinomialModel, GeometricModel, PoissonModel
+from service.models.measurements import (
+    ExponentialModel,
+    NormalMeanModel,
+    NormalModel,
+    NormalVarianceModel,
+    UniformModel,
+)
 from service.models.priors import TAGGED
+from service.models.standardised import CorrelationModel, EffectSizeModel
+from service.models.vectors import MvnormalCovarianceModel, MvnormalMeanModel, MvnormalModel
 
 AnyModel = Annotated[
     BinomialModel
     | PoissonModel
+    | MultinomialModel
+    | GeometricModel
+    | ExponentialModel
+    | UniformModel
+    | MvnormalMeanModel
+    | MvnormalCovarianceModel
+    | MvnormalModel
+    | FiniteModel
+    | EffectSizeModel
+    | CorrelationModel
     | NormalMeanModel
     | NormalVarianceModel
     | NormalModel,

@@ -1,0 +1,19 @@
+"""Failures before each success, with a beta prior on the chance of success."""
+
+from engine.distributions.continuous import Beta
+from engine.distributions.counts import BetaGeometric
+from engine.families.binomial import Binomial
+
+
+class Geometric(Binomial):
+    """The trials of a binomial, in order, stopped at a success: only the prior and the prediction differ."""
+
+    jeffreys = Beta(0.0, 0.5)
+    needs = "at least one value"
+    size_field = None
+
+    def predictive(self, belief: Beta, size: float) -> BetaGeometric:
+        return BetaGeometric(belief)
+
+    def expectation(self, size: float) -> list[str]:
+        return ["(1 - p) / p"]

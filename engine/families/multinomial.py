@@ -1,0 +1,58 @@
+"""Counts in categories, with a Dirichlet prior on their shares."""
+
+import numpy as np
+
+from engine.arrays import Floats
+from engine.distributions.continuous import Beta
+from engine.distributions.multivariate import Dirichlet, DirichletMultinomial, log_multinomial
+from engine.draws import Axis, Variable
+from engine.families.base import Family
+from engine.posterior import Contrast
+
+
+class Multinomial(Family[Dirichlet, Floats]):
+    needs = "a count in every category"
+    discrete = True
+    size_field = "trials"
+
+    def __init__(self, categories: int, labels: tuple[str, ...] | None = None) -> None:
+        self.axis = Axis(categories, "category" if labels else None, labels)
+        self.variables = (Variable("p", (self.axis,)),)
+        self.flat = Dirichlet(np.ones(categories))
+        self.jeffreys = Dirichlet(np.full(categories, 0.5))
+        self.no_data = np.zeros(categories)
+
+    @property
+    def default(self) -> Dirichlet:
+        return self.flat
+
+    @property
+    def free_parameters(self) -> int:
+        return self.axis.size - 1
+
+    def update(self, prior: Dirichlet, statistics: Floats) -> Dirichlet:
+        return Dirichlet(prior.alpha + statistics)
+
+    def log_likelihood(self, statistics: Floats, point: Floats) -> float:
+        return log_multinomial(statistics, point)
+
+    def mle(self, statistics: Floats) -> Floats:
+        return statistics / statistics.sum()
+
+    def predictive(self, belief: Dirichlet, size: float) -> DirichletMultinomial:
+        return DirichletMultinomial(size, belief)
+
+    def expectation(self, size: float) -> list[str]:
+        return [f"{size!r} * p"]
+
+    def marginal(self, belief: Dirichlet, variable: Variable, index: int) -> Beta:
+        return belief.marginal(index)
+
+    def contrast(self, belief: Dirichlet, variable: Variable, weights: Floats, bound: float) -> Contrast | None:
+        """Any group of categories has a beta share of the whole, or of itself and another group."""
+        low, high = weights.min(), weights.max()
+        is_between = (weights != low) & (weights != high)
+        if low == high or (is_between.any() and (bound or weights[is_between].any())):
+            return None
+        share = Beta(float(belief.alpha[weights == high].sum()), float(belief.alpha[weights == low].sum()))
+        return Contrast(share, float((bound - low) / (high - low)))
