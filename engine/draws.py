@@ -33,6 +33,7 @@ class Variable:
     name: str
     axes: tuple[Axis, ...] = ()
     discrete: bool = False
+    bounded: bool = False  # on both sides, so every moment exists whatever the draws' tails look like
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,0 +1,64 @@
+"""The engine's Numba options, its kernel cache, and the list of entry points to compile before serving."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from numba import types
+
+CACHE_ROOT = Path(os.environ.get("BAYESD_KERNEL_CACHE_DIR") or platformdirs.user_cache_path("bayesd"))
+GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
+
+# No fastmath: with it, fresh and cached code gave different draws for one seed, and NaN is assumed away.
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+ENTRY_POINTS: list[tuple[Any, tuple[Any, ...]]] = []
+
+
+def floats(dimensions: int = 1, *, readonly: bool = False) -> Any:
+    return types.Array(types.float64, dimensions, "C", readonly=readonly)
+
+
+def integers(dimensions: int = 1, *, readonly: bool = False) -> Any:
+    return types.Array(types.int64, dimensions, "C", readonly=readonly)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that only other kernels call. Its code is cached as part of theirs."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """As `kernel`, for a short function in a hot loop."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def entry_point(*argument_types: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Compile and cache a function that Python calls. After `warm_up`, other argument types raise TypeError."""
+
+    def register(function: Callable[..., Any]) -> Any:
+        _choose_cache(function)
+        dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        ENTRY_POINTS.append((dispatcher, argument_types))
+        return dispatcher
+
+    return register
+
+
+def _choose_cache(function: Callable[..., Any]) -> None:
+    """Numba notices edits to a function's own file only, so the folder is named for everything that it imports too."""
+    digest = _digest(function.__module__.rpartition(".")[2])
+    numba.config.CACHE_DIR = str(CACHE_ROOT / f"{digest[:16]}{'-checked' if numba.config.BOUNDSCHECK else ''}")
+
+
+@cache
+def _digest(module: str) -> str:
+    source = Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
+    imported = re.findall(r"^from engine\.kernels\.(\w+) import", source, re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""The model language: text becomes checked graphs. Nothing here ever reaches `eval`."""

@@ -1,0 +1,1 @@
+"""The methods that simulate from a model, and what they share."""
