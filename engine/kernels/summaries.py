@@ -134,7 +134,7 @@ def _shortest(ordered: Pointer, count: int, level: float) -> tuple[int, int]:
 
 @kernel
 def _score_ranks(ordered: Pointer, places: Pointer, count: int, scores: Pointer, out: Pointer) -> None:
-    """Write each value's normal score to its place. `scores` is indexed by twice the rank, so ties share a mean rank."""
+    """Write each value's normal score to its place. `scores` is indexed by twice the rank, for the sake of ties."""
     first = 0
     while first < count:
         last = first
