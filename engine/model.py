@@ -1,11 +1,16 @@
 """A model with its data: what operations hold before any inference is done."""
 
+import ast
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from engine.arrays import Floats
 from engine.draws import Variable
 from engine.errors import InvalidInput
+from engine.language.expression import Expression, compile_expression
+from engine.language.scope import unknown
+from engine.language.syntax import parse_expression
 from engine.posterior import Posterior, Simulation
 
 UNSTATED = "unstated"  # the form of observations of which only the likelihood was given
@@ -19,6 +24,7 @@ class Observations(NamedTuple):
     discrete: bool
     form: str = "values"  # or the name of the summary that `values` holds in their place, or UNSTATED
     censored: Floats | None = None  # 1 for each value that is only a lower bound
+    exposures: Floats | None = None  # of counts
 
 
 class MaximumLikelihood(NamedTuple):
@@ -33,9 +39,39 @@ class Model(ABC):
         """What a posterior reports, and what expressions may name."""
 
     @property
+    def states(self) -> Sequence[str]:
+        """The names of a discrete parameter's values 0, 1, 2, ..."""
+        return ()
+
+    @property
     def is_exact(self) -> bool:
         """Whether `solve` can answer."""
         return False
+
+    @property
+    def has_improper_prior(self) -> bool:
+        """Whether that is known before any inference."""
+        return False
+
+    def compile(self, text: str) -> Expression:
+        """An expression of the variables, in which a state may be compared by name: `state == "ill"`."""
+        syntax = parse_expression(text)
+        indices = {name: ast.Constant(index) for index, name in enumerate(self.states)}
+
+        def numbered(side: ast.expr) -> ast.expr:
+            match side:
+                case ast.Name(name) if name in indices and all(name != variable.name for variable in self.variables):
+                    return indices[name]
+                case ast.Constant(str(name)):
+                    if name not in indices:
+                        raise unknown("state", name, indices)
+                    return indices[name]
+            return side
+
+        for node in ast.walk(syntax) if indices else ():
+            if isinstance(node, ast.Compare):
+                node.left, *node.comparators = map(numbered, [node.left, *node.comparators])
+        return compile_expression(syntax, self.variables)
 
     def solve(self, simulation: Simulation) -> Posterior:
         """The exact posterior."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from engine.arrays import Floats
 from engine.control import Control
+from engine.diagnostics.summaries import list_names, summarise_draws
 from engine.distributions.base import Distribution
 from engine.draws import Draws, Variable
 from engine.errors import Caveat, InvalidInput
@@ -47,6 +48,7 @@ class Posterior(ABC):
     method: str
     variables: tuple[Variable, ...]
     control: Control
+    limits: Limits = Limits()
     warnings: list[Caveat]  # grows as questions are asked
     diagnostics: Mapping[str, Any] | None = None
     log_evidence: float | None = None
@@ -83,17 +85,24 @@ class Posterior(ABC):
         """The same model before any data, or None if that is improper."""
         return None
 
+    def elpd_loo(self) -> float | None:
+        """The sum of each observation's log predictive density given all the others, if it is known."""
+        return None
+
     def details(self) -> dict[str, Any]:
         """What else a result reports: `prior` and `posterior` as hyperparameters, `map`, `mle` and the like."""
         return {}
 
     def summarise_draws(self, draws: Draws, settings: SummarySettings) -> dict[str, Summary]:
         """Summaries, with their Monte Carlo errors, of values computed from this posterior's draws."""
-        from engine.diagnostics.summaries import summarise_draws  # type: ignore
-
         found = summarise_draws(draws, settings, self.control)
         self.warnings.extend(found.warnings)
         return found.summaries
+
+    def warn_of_missing_moments(self, exact: Mapping[str, Summary]) -> None:
+        if heavy := [name for name, summary in exact.items() if summary["sd"] is None]:
+            message = "the tail is so heavy that the sd, and the mean where null, do not exist. Use the median."
+            self.warnings.append({"code": "missing-moment", "message": f"{list_names(heavy)}: {message}"})
 
 
 class ExactPosterior(Posterior):
@@ -105,16 +114,16 @@ class ExactPosterior(Posterior):
     def __init__(self, variables: tuple[Variable, ...], simulation: Simulation) -> None:
         self.variables = variables
         self.simulation = simulation
-        self.control = simulation.control
+        self.control, self.limits = simulation.control, simulation.limits
         self.warnings = []
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         """Joint draws of every element, of shape (element, size)."""
 
-    def moments(self, variable: Variable, index: int) -> Mapping[str, float | None]:
-        """Any of `mean` and `sd` known exactly for an element that has no exact marginal."""
-        return {}
+    def moments(self, variable: Variable, index: int) -> tuple[float | None, float | None]:
+        """The mean and sd of an element that has no exact marginal."""
+        raise NotImplementedError
 
     def rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.simulation.seed(), stream])
@@ -145,15 +154,18 @@ class ExactPosterior(Posterior):
                 else:
                     simulated = simulated or self._summarise_simulated(settings)
                     summaries[name] = simulated[name]
+        self.warn_of_missing_moments(summaries)
         return summaries
 
     def _summarise_simulated(self, settings: SummarySettings) -> dict[str, Summary]:
         elements = [(variable, index) for variable in self.variables for index in range(variable.size)]
         rows = [row for row, element in enumerate(elements) if self.marginal(*element) is None]
         names = [self.draws.element_names[row] for row in rows]
-        summaries = self.summarise_draws(Draws(tuple(map(Variable, names)), self.draws.values[rows]), settings)
+        draws = Draws(tuple(map(Variable, names)), self.draws.values[rows])
+        # Whether the moments exist is known, so what the draws suggest of that is not passed on.
+        summaries = summarise_draws(draws, settings, self.control).summaries
         for name, row in zip(names, rows, strict=True):
-            summaries[name].update(self.moments(*elements[row]))  # type: ignore[typeddict-item]
+            summaries[name]["mean"], summaries[name]["sd"] = self.moments(*elements[row])
         return summaries
 
 

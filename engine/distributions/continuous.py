@@ -46,7 +46,7 @@ class Beta(Peaked):
 
     @property
     def is_proper(self) -> bool:
-        return self.alpha > 0 and self.beta > 0
+        return (self.alpha > 0) & (self.beta > 0)
 
     @property
     def centre(self) -> float:
@@ -136,7 +136,7 @@ class Gamma(Peaked):
 
     @property
     def is_proper(self) -> bool:
-        return self.shape > 0 and self.rate > 0
+        return (self.shape > 0) & (self.rate > 0)
 
     @property
     def centre(self) -> float:
@@ -196,7 +196,7 @@ class InverseGamma(Peaked):
 
     @property
     def is_proper(self) -> bool:
-        return self.shape > 0 and self.scale > 0
+        return (self.shape > 0) & (self.scale > 0)
 
     @property
     def centre(self) -> float:

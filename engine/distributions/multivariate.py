@@ -12,6 +12,7 @@ from engine.arrays import Floats
 from engine.distributions.base import VectorDistribution
 from engine.distributions.continuous import Beta, InverseGamma, Normal, StudentT
 from engine.distributions.counts import BetaBinomial
+from engine.distributions.numerics import sums_of_others
 from engine.distributions.special import LOG_2PI, log_gamma_density, log_poisson
 
 # A column whose variance the others explain to within this share is taken for a combination of them: rounding alone
@@ -69,9 +70,7 @@ class Dirichlet(VectorDistribution):
 
     @cached_property
     def _others(self) -> list[float]:
-        """The sum of all but each entry. Subtracting from the total would lose small entries beside a huge one."""
-        padded = np.concatenate([[0], self.alpha, [0]])
-        return (np.cumsum(padded)[:-2] + np.cumsum(padded[::-1])[::-1][2:]).tolist()
+        return sums_of_others(self.alpha).tolist()
 
     def describe(self) -> dict[str, Any]:
         return {"type": "dirichlet", "alpha": self.alpha.tolist()}
@@ -199,14 +198,14 @@ class InverseWishart:
         row, column = divmod(index, len(self.scale))
         return InverseGamma(self.spare_df / 2, float(self.scale[row, row]) / 2) if row == column else None
 
-    def moments(self, index: int) -> dict[str, float | None]:
+    def moments(self, index: int) -> tuple[float | None, float | None]:
         row, column = divmod(index, len(self.scale))
         df, entry = self.spare_df, float(self.scale[row, column])
         mean, sd = entry / (df - 2) if df > 2 else None, None
         if df > 4:
             spread = df * entry * entry + (df - 2) * self.scale[row, row] * self.scale[column, column]
             sd = math.sqrt(spread / ((df - 1) * (df - 4))) / (df - 2)
-        return {"mean": mean, "sd": sd}
+        return mean, sd
 
     def spread(self, mean: Floats, covariances: float) -> MultivariateT:
         """The distribution of `mean` plus normal noise with this multiple of the unknown covariance."""

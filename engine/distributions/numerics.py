@@ -21,6 +21,12 @@ def log_sum_exp(values: Floats) -> float:
     return peak + math.log(np.exp(values - peak).sum()) if math.isfinite(peak) else peak
 
 
+def sums_of_others(values: Floats) -> Floats:
+    """The sum of all but each value. Subtracting from the total would lose small values beside a huge one."""
+    padded = np.concatenate([[0], values, [0]])
+    return np.cumsum(padded)[:-2] + np.cumsum(padded[::-1])[::-1][2:]
+
+
 def _reflect_negative(ranks: np.ndarray) -> np.ndarray:
     """Turns doubles' bit patterns into integers in the same order, and back."""
     return np.where(ranks < 0, np.iinfo(np.int64).min - ranks, ranks)

@@ -83,7 +83,7 @@ class Pareto(Falling):
 
     @property
     def is_proper(self) -> bool:
-        return self.shape > 0 and self.scale > 0
+        return (self.shape > 0) & (self.scale > 0)
 
     @property
     def centre(self) -> float:

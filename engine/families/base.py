@@ -1,7 +1,7 @@
 """What all conjugate families share: statistics update a prior, and the evidence is a ratio of normalisers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -47,6 +47,7 @@ class Family(ABC, Generic[Belief, Statistics]):
     flat: Belief
     jeffreys: Belief
     no_data: Statistics
+    states: Sequence[str] = ()  # the names of a discrete parameter's values
     needs: ClassVar[str]  # the data that make an improper prior's posterior proper
     discrete: ClassVar[bool] = False  # whether the observations are
     size_field: ClassVar[str | None] = None  # what says how large a new observation is: "trials" or "exposure"
@@ -77,16 +78,16 @@ class Family(ABC, Generic[Belief, Statistics]):
         """The distribution of one new observation; `size` is the value of `size_field`."""
 
     @abstractmethod
-    def expectation(self, size: float) -> list[str]:
-        """The mean of a new observation, or of each of its elements, as expressions of the parameters."""
+    def expectation(self, size: float) -> str:
+        """The mean of a new observation, as an expression of the parameters."""
 
     def contrast(self, belief: Belief, variable: Variable, weights: Floats, bound: float) -> Contrast | None:
         """As `Posterior.contrast`."""
         return None
 
-    def moments(self, belief: Belief, variable: Variable, index: int) -> dict[str, float | None]:
-        """As `ExactPosterior.moments`."""
-        return {}
+    def moments(self, belief: Belief, variable: Variable, index: int) -> tuple[float | None, float | None]:
+        """As `ExactPosterior.moments`. Needed only where `marginal` gives None."""
+        raise NotImplementedError
 
     def marginal(self, belief: Belief, variable: Variable, index: int) -> Distribution | None:
         assert isinstance(belief, Distribution)
@@ -94,6 +95,10 @@ class Family(ABC, Generic[Belief, Statistics]):
 
     def draw(self, belief: Belief, rng: np.random.Generator, size: int) -> Floats:
         return belief.draw(rng, size).reshape(-1, size)
+
+    def without_each(self, statistics: Statistics, observations: Observations) -> Statistics | None:
+        """The statistics as arrays, each entry of which leaves out one observation."""
+        return None
 
     def log_evidence(self, prior: Belief, statistics: Statistics, posterior: Belief) -> float:
         """The ratio of the posterior's normaliser to the prior's, times the likelihood's constant.
@@ -120,8 +125,16 @@ class ConjugateModel(Model, Generic[Belief, Statistics]):
         return self.family.variables
 
     @property
+    def states(self) -> Sequence[str]:
+        return self.family.states
+
+    @property
     def is_exact(self) -> bool:
         return True
+
+    @property
+    def has_improper_prior(self) -> bool:
+        return not self.prior.is_proper
 
     def solve(self, simulation: Simulation) -> "ConjugatePosterior":
         self.check_proper()
@@ -164,7 +177,7 @@ class ConjugatePosterior(ExactPosterior):
     def contrast(self, variable: Variable, weights: Floats, bound: float) -> Contrast | None:
         return self.family.contrast(self.belief, variable, weights, bound)
 
-    def moments(self, variable: Variable, index: int) -> dict[str, float | None]:
+    def moments(self, variable: Variable, index: int) -> tuple[float | None, float | None]:
         return self.family.moments(self.belief, variable, index)
 
     def log_likelihood_ratio(self, variable: Variable, value: float) -> float | None:
@@ -181,6 +194,23 @@ class ConjugatePosterior(ExactPosterior):
             return None
         before = ConjugateModel(self.family, self.model.prior, self.family.no_data)
         return ConjugatePosterior(before, self.simulation.apart())
+
+    def elpd_loo(self) -> float | None:
+        observations = self.model.observations()
+        if observations.form != "values" or not 1 < observations.size == len(observations.values):
+            return None
+        others = self.family.without_each(self.model.statistics, observations)
+        if others is None:
+            return None
+        beliefs = self.family.update(self.model.prior, others)
+        if not np.all(beliefs.is_proper):
+            return None
+        size: Any = 1.0 if observations.exposures is None else observations.exposures
+        predictive: Any = self.family.predictive(beliefs, size)
+        terms = predictive.log_density(observations.values)
+        if observations.censored is not None:
+            terms = np.where(observations.censored, predictive.log_sf(observations.values), terms)
+        return float(terms.sum())
 
     def details(self) -> dict[str, Any]:
         return {"prior": self.model.describe_prior(), "posterior": self.belief.describe()}

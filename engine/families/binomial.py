@@ -10,6 +10,7 @@ from engine.distributions.counts import BetaBinomial, Counts
 from engine.distributions.special import log_binomial
 from engine.draws import Variable
 from engine.families.base import Family
+from engine.model import Observations
 
 
 class Trials(NamedTuple):
@@ -43,8 +44,11 @@ class Binomial(Family[Beta, Trials]):
     def mle(self, statistics: Trials) -> Values:
         return statistics.successes / (statistics.successes + statistics.failures)
 
+    def without_each(self, statistics: Trials, observations: Observations) -> Trials:
+        return Trials(statistics.successes - observations.values, statistics.failures - (1 - observations.values))
+
     def predictive(self, belief: Beta, size: float) -> Counts:
         return BetaBinomial(size, belief)
 
-    def expectation(self, size: float) -> list[str]:
-        return [f"{size!r} * p"]
+    def expectation(self, size: float) -> str:
+        return f"{size!r} * p"

@@ -7,9 +7,11 @@ from scipy import special
 
 from engine.distributions.base import Values
 from engine.distributions.continuous import Gamma
+from engine.distributions.numerics import sums_of_others
 from engine.distributions.power_tails import Lomax
 from engine.draws import Variable
 from engine.families.base import Family
+from engine.model import Observations
 
 
 class Waits(NamedTuple):
@@ -33,8 +35,12 @@ class Exponential(Family[Gamma, Waits]):
     def mle(self, statistics: Waits) -> Values:
         return statistics.ended / statistics.time if np.all(statistics.time > 0) else None
 
+    def without_each(self, statistics: Waits, observations: Observations) -> Waits:
+        ended = 1 if observations.censored is None else 1 - observations.censored
+        return Waits(statistics.ended - ended, sums_of_others(observations.values))
+
     def predictive(self, belief: Gamma, size: float) -> Lomax:
         return Lomax(belief.shape, belief.rate)
 
-    def expectation(self, size: float) -> list[str]:
-        return ["1 / rate"]
+    def expectation(self, size: float) -> str:
+        return "1 / rate"

@@ -51,5 +51,5 @@ class Finite(Family[Categorical, Floats]):
         with np.errstate(divide="ignore"):
             return Categorical.weighted(np.log(belief.probabilities @ self.outcome_probabilities()))
 
-    def expectation(self, size: float) -> list[str]:
+    def expectation(self, size: float) -> str:
         raise InvalidInput("The outcomes of a `finite` model are categories, which have no mean.", "target")

@@ -2,7 +2,9 @@
 
 from engine.distributions.continuous import Beta
 from engine.distributions.counts import BetaGeometric
-from engine.families.binomial import Binomial
+from engine.distributions.numerics import sums_of_others
+from engine.families.binomial import Binomial, Trials
+from engine.model import Observations
 
 
 class Geometric(Binomial):
@@ -12,8 +14,11 @@ class Geometric(Binomial):
     needs = "at least one value"
     size_field = None
 
+    def without_each(self, statistics: Trials, observations: Observations) -> Trials:
+        return Trials(statistics.successes - 1, sums_of_others(observations.values))
+
     def predictive(self, belief: Beta, size: float) -> BetaGeometric:
         return BetaGeometric(belief)
 
-    def expectation(self, size: float) -> list[str]:
-        return ["(1 - p) / p"]
+    def expectation(self, size: float) -> str:
+        return "(1 - p) / p"

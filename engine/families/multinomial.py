@@ -42,8 +42,8 @@ class Multinomial(Family[Dirichlet, Floats]):
     def predictive(self, belief: Dirichlet, size: float) -> DirichletMultinomial:
         return DirichletMultinomial(size, belief)
 
-    def expectation(self, size: float) -> list[str]:
-        return [f"{size!r} * p"]
+    def expectation(self, size: float) -> str:
+        return f"{size!r} * p"
 
     def marginal(self, belief: Dirichlet, variable: Variable, index: int) -> Beta:
         return belief.marginal(index)

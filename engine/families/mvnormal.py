@@ -91,8 +91,8 @@ class VectorMean(Family[MultivariateNormal, Rows]):
     def predictive(self, belief: MultivariateNormal, size: float) -> MultivariateNormal:
         return MultivariateNormal(belief.mean, belief.covariance + self.covariance)
 
-    def expectation(self, size: float) -> list[str]:
-        return ["mean"]
+    def expectation(self, size: float) -> str:
+        return "mean"
 
     def marginal(self, belief: MultivariateNormal, variable: Variable, index: int) -> Distribution:
         return belief.marginal(index)
@@ -129,13 +129,13 @@ class Covariance(Family[InverseWishart, Rows]):
     def predictive(self, belief: InverseWishart, size: float) -> MultivariateT:
         return belief.spread(self.mean, 1)
 
-    def expectation(self, size: float) -> list[str]:
-        return [repr(value) for value in self.mean.tolist()]
+    def expectation(self, size: float) -> str:
+        return repr(self.mean.tolist())
 
     def marginal(self, belief: InverseWishart, variable: Variable, index: int) -> Distribution | None:
         return belief.marginal(index)
 
-    def moments(self, belief: InverseWishart, variable: Variable, index: int) -> dict[str, float | None]:
+    def moments(self, belief: InverseWishart, variable: Variable, index: int) -> tuple[float | None, float | None]:
         return belief.moments(index)
 
 
@@ -207,13 +207,15 @@ class VectorMeanAndCovariance(Family[NormalInverseWishart, Rows]):
     def predictive(self, belief: NormalInverseWishart, size: float) -> MultivariateT:
         return belief.covariance.spread(belief.mean, 1 + 1 / belief.kappa)
 
-    def expectation(self, size: float) -> list[str]:
-        return ["mean"]
+    def expectation(self, size: float) -> str:
+        return "mean"
 
     def marginal(self, belief: NormalInverseWishart, variable: Variable, index: int) -> Distribution | None:
         return (belief.of_mean if variable.name == "mean" else belief.covariance).marginal(index)
 
-    def moments(self, belief: NormalInverseWishart, variable: Variable, index: int) -> dict[str, float | None]:
+    def moments(
+        self, belief: NormalInverseWishart, variable: Variable, index: int
+    ) -> tuple[float | None, float | None]:
         return belief.covariance.moments(index)
 
     def contrast(

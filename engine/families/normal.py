@@ -9,9 +9,11 @@ import numpy as np
 from engine.arrays import Floats
 from engine.distributions.base import Distribution, Values
 from engine.distributions.continuous import InverseGamma, Normal, StandardDeviation, StudentT
+from engine.distributions.numerics import sums_of_others
 from engine.distributions.special import LOG_2PI
 from engine.draws import Variable
 from engine.families.base import Family
+from engine.model import Observations
 
 MEAN, VARIANCE, SD = Variable("mean"), Variable("variance"), Variable("sd")
 
@@ -30,6 +32,13 @@ def summarise_sample(values: Floats) -> Sample:
     shifted = values - values[0]
     mean = shifted.sum() / len(values)
     return Sample(float(len(values)), float(values[0] + mean), float(np.square(shifted - mean).sum()))
+
+
+def _without_each(values: Floats) -> Sample:
+    # Measured from the median, which stays among the other values when an outlier is left out.
+    median, n = np.median(values), len(values) - 1.0
+    means = sums_of_others(values - median) / n
+    return Sample(n, median + means, np.maximum(sums_of_others(np.square(values - median)) - n * means**2, 0))
 
 
 def _squares_about(sample: Sample, centre: Values) -> Values:
@@ -67,11 +76,14 @@ class NormalMean(Family[Normal, Sample]):
     def mle(self, statistics: Sample) -> Values:
         return statistics.mean
 
+    def without_each(self, statistics: Sample, observations: Observations) -> Sample:
+        return _without_each(observations.values)
+
     def predictive(self, belief: Normal, size: float) -> Normal:
         return Normal(belief.mean, math.hypot(belief.sd, self.sd))
 
-    def expectation(self, size: float) -> list[str]:
-        return ["mean"]
+    def expectation(self, size: float) -> str:
+        return "mean"
 
 
 @dataclass
@@ -94,11 +106,14 @@ class NormalVariance(Family[InverseGamma, Sample]):
         variance = _squares_about(statistics, self.mean) / statistics.n
         return variance if np.all(variance > 0) else None
 
-    def predictive(self, belief: InverseGamma, size: float) -> StudentT:
-        return StudentT(2 * belief.shape, self.mean, math.sqrt(belief.scale / belief.shape))
+    def without_each(self, statistics: Sample, observations: Observations) -> Sample:
+        return _without_each(observations.values)
 
-    def expectation(self, size: float) -> list[str]:
-        return [repr(self.mean)]
+    def predictive(self, belief: InverseGamma, size: float) -> StudentT:
+        return StudentT(2 * belief.shape, self.mean, (belief.scale / belief.shape) ** 0.5)
+
+    def expectation(self, size: float) -> str:
+        return repr(self.mean)
 
     def marginal(self, belief: InverseGamma, variable: Variable, index: int) -> Distribution:
         return belief if variable == VARIANCE else StandardDeviation(belief)
@@ -119,7 +134,7 @@ class NormalInverseGamma:
 
     @property
     def is_proper(self) -> bool:
-        return self.kappa > 0 and self.variance.is_proper
+        return (self.kappa > 0) & self.variance.is_proper
 
     @property
     def centre(self) -> tuple[float, float]:
@@ -176,11 +191,14 @@ class NormalMeanAndVariance(Family[NormalInverseGamma, Sample]):
     def mle(self, statistics: Sample) -> tuple[Values, Values] | None:
         return (statistics.mean, statistics.squares / statistics.n) if np.all(statistics.squares > 0) else None
 
+    def without_each(self, statistics: Sample, observations: Observations) -> Sample:
+        return _without_each(observations.values)
+
     def predictive(self, belief: NormalInverseGamma, size: float) -> StudentT:
         return belief.spread(1 + 1 / belief.kappa)
 
-    def expectation(self, size: float) -> list[str]:
-        return ["mean"]
+    def expectation(self, size: float) -> str:
+        return "mean"
 
     def marginal(self, belief: NormalInverseGamma, variable: Variable, index: int) -> Distribution:
         if variable == MEAN:

@@ -6,9 +6,11 @@ from engine.arrays import Floats
 from engine.distributions.base import Values
 from engine.distributions.continuous import Gamma
 from engine.distributions.counts import GammaPoisson
+from engine.distributions.numerics import sums_of_others
 from engine.distributions.special import log_poisson
 from engine.draws import Variable
 from engine.families.base import Family
+from engine.model import Observations
 
 
 class Events(NamedTuple):
@@ -41,8 +43,12 @@ class Poisson(Family[Gamma, Events]):
     def mle(self, statistics: Events) -> Values:
         return statistics.total / statistics.exposure
 
+    def without_each(self, statistics: Events, observations: Observations) -> Events:
+        exposure = statistics.exposure - 1 if observations.exposures is None else sums_of_others(observations.exposures)
+        return Events(sums_of_others(observations.values), exposure)
+
     def predictive(self, belief: Gamma, size: float) -> GammaPoisson:
         return GammaPoisson(size, belief)
 
-    def expectation(self, size: float) -> list[str]:
-        return [f"{size!r} * rate"]
+    def expectation(self, size: float) -> str:
+        return f"{size!r} * rate"

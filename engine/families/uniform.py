@@ -9,6 +9,7 @@ from engine.distributions.base import Values
 from engine.distributions.power_tails import Pareto, ParetoUniform
 from engine.draws import Variable
 from engine.families.base import Family
+from engine.model import Observations
 
 
 class Extent(NamedTuple):
@@ -32,8 +33,12 @@ class Uniform(Family[Pareto, Extent]):
     def mle(self, statistics: Extent) -> Values:
         return statistics.largest if np.all(statistics.largest > 0) else None
 
+    def without_each(self, statistics: Extent, observations: Observations) -> Extent:
+        second = np.partition(observations.values, -2)[-2]
+        return Extent(statistics.n - 1, np.where(observations.values > second, second, statistics.largest))
+
     def predictive(self, belief: Pareto, size: float) -> ParetoUniform:
         return ParetoUniform(belief)
 
-    def expectation(self, size: float) -> list[str]:
-        return ["upper / 2"]
+    def expectation(self, size: float) -> str:
+        return "upper / 2"

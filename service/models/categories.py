@@ -13,7 +13,7 @@ from engine.families.finite import Finite
 from engine.families.multinomial import Multinomial
 from engine.model import UNSTATED, Observations
 from service.models.base import INSTANT_VALUES, ConjugateSchema, DataSchema, check_one_form
-from service.models.numbers import MOST_CATEGORIES, Real, Share, check_distinct, check_length, matrix, shares
+from service.models.numbers import MOST_CATEGORIES, Many, Real, Share, check_distinct, check_length, matrix, shares
 from service.models.priors import CategoricalPrior, DirichletPrior, SharesPrior, StatePrior
 from service.schema import Count
 
@@ -25,9 +25,9 @@ Label = Annotated[str, Field(min_length=1, max_length=1_000)]
 class MultinomialData(DataSchema):
     """How often each category came up."""
 
-    counts: Annotated[list[Count], Field(min_length=2, max_length=MOST_CATEGORIES)]
+    counts: Annotated[Many[Count], Field(min_length=2, max_length=MOST_CATEGORIES)]
     """The count in each category."""
-    labels: list[Label] | None = None
+    labels: Many[Label] | None = None
     """The name of each category. Parameters are then `p[name]`, not `p[0]`."""
 
     def check(self) -> None:
@@ -71,9 +71,9 @@ class MultinomialModel(ConjugateSchema):
 class FiniteData(DataSchema):
     """Either `outcomes` or `log_likelihoods`."""
 
-    outcomes: list[Count] | None = None
+    outcomes: Many[Count] | None = None
     """What was seen, independently each time, as indices into the columns of `likelihood`."""
-    log_likelihoods: Annotated[list[Real], Field(min_length=1, max_length=MOST_CATEGORIES)] | None = None
+    log_likelihoods: Annotated[Many[Real], Field(min_length=1, max_length=MOST_CATEGORIES)] | None = None
     """The log probability of all the data in each state."""
 
     def check(self) -> None:
@@ -96,9 +96,9 @@ class FiniteModel(ConjugateSchema):
     """Which of a few states holds, such as a diagnosis. The parameter is `state`, an index counted from 0."""
 
     type: Literal["finite"]
-    states: Annotated[list[Label], Field(min_length=1, max_length=MOST_CATEGORIES)] | None = None
+    states: Annotated[Many[Label], Field(min_length=1, max_length=MOST_CATEGORIES)] | None = None
     """The name of each state. By default its index."""
-    likelihood: Annotated[list[list[Share]], Field(min_length=1, max_length=MOST_CATEGORIES)] | None = None
+    likelihood: Annotated[Many[Many[Share]], Field(min_length=1, max_length=MOST_CATEGORIES)] | None = None
     """The probability of each outcome in each state, as [state][outcome]. Each state's must sum to 1."""
     prior: StatePrior | None = None
     """By default every state is equally likely."""

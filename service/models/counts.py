@@ -10,7 +10,7 @@ from engine.families.geometric import Geometric
 from engine.families.poisson import Events, Poisson, count_events
 from engine.model import Observations
 from service.models.base import ConjugateSchema, DataSchema, check_one_form
-from service.models.numbers import Indicator, Scale, check_length
+from service.models.numbers import Indicator, Many, Scale, check_length
 from service.models.priors import ProbabilityPrior, RatePrior
 from service.schema import Count
 
@@ -22,7 +22,7 @@ class BinomialData(DataSchema):
     """How many trials succeeded."""
     trials: Count | None = None
     """How many trials there were."""
-    values: list[Indicator] | None = None
+    values: Many[Indicator] | None = None
     """The outcome of each trial: 1 for a success, 0 for a failure."""
 
     def check(self) -> None:
@@ -62,9 +62,9 @@ class BinomialModel(ConjugateSchema):
 class PoissonData(DataSchema):
     """Counts of events."""
 
-    values: list[Count]
+    values: Many[Count]
     """The number of events in each period."""
-    exposures: list[Scale] | None = None
+    exposures: Many[Scale] | None = None
     """The length of each period, or whatever else the rate is per. By default 1."""
 
     def check(self) -> None:
@@ -78,7 +78,8 @@ class PoissonData(DataSchema):
         return count_events(np.array(self.values, float), exposures)
 
     def observations(self) -> Observations:
-        return Observations(np.array(self.values, float), len(self.values), discrete=True)
+        exposures = np.array(self.exposures) if self.exposures else None
+        return Observations(np.array(self.values, float), len(self.values), discrete=True, exposures=exposures)
 
 
 class PoissonModel(ConjugateSchema):
@@ -97,7 +98,7 @@ class PoissonModel(ConjugateSchema):
 class GeometricData(DataSchema):
     """Runs of failures, each ended by a success."""
 
-    values: list[Count]
+    values: Many[Count]
     """The number of failures before each success. The success itself is not counted."""
 
     def size(self) -> int:

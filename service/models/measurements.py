@@ -10,7 +10,7 @@ from engine.families.normal import NormalMean, NormalMeanAndVariance, NormalVari
 from engine.families.uniform import Extent, Uniform
 from engine.model import Observations
 from service.models.base import ConjugateSchema, DataSchema, check_one_form
-from service.models.numbers import Indicator, NonNegative, Real, Scale, check_length
+from service.models.numbers import Indicator, Many, NonNegative, Real, Scale, check_length
 from service.models.priors import MeanAndVariancePrior, MeanPrior, RatePrior, UpperPrior, VariancePrior
 from service.schema import Count
 
@@ -18,7 +18,7 @@ from service.schema import Count
 class NormalMeanData(DataSchema):
     """Either `values`, or `n` and `mean`."""
 
-    values: list[Real] | None = None
+    values: Many[Real] | None = None
     """The measurements."""
     n: Count | None = None
     """How many measurements there were."""
@@ -62,7 +62,7 @@ class NormalMeanModel(ConjugateSchema):
 class NormalVarianceData(DataSchema):
     """Measurements."""
 
-    values: list[Real]
+    values: Many[Real]
     """The measurements."""
 
     def size(self) -> int:
@@ -119,9 +119,9 @@ class NormalModel(ConjugateSchema):
 class ExponentialData(DataSchema):
     """Waiting times."""
 
-    values: list[NonNegative]
+    values: Many[NonNegative]
     """How long each wait lasted, or has lasted so far."""
-    censored: list[Indicator] | None = None
+    censored: Many[Indicator] | None = None
     """For each wait, 1 if it had not ended when it was recorded."""
 
     def check(self) -> None:
@@ -154,7 +154,7 @@ class ExponentialModel(ConjugateSchema):
 class UniformData(DataSchema):
     """Values between zero and an unknown end."""
 
-    values: list[NonNegative]
+    values: Many[NonNegative]
     """The values."""
 
     def size(self) -> int:

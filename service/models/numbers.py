@@ -1,7 +1,7 @@
 """The numbers, vectors and matrices of exact models. Their bounds, far beyond real data, keep squares finite."""
 
 from collections.abc import Sequence, Sized
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import numpy as np
 from pydantic import AfterValidator, Field
@@ -29,6 +29,9 @@ def _not_below(smallest: float) -> AfterValidator:
     return AfterValidator(check)
 
 
+Item = TypeVar("Item")
+Many = Annotated[list[Item], Field(fail_fast=True)]  # or a million bad items would make a million errors
+
 Real = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
 NonNegative = Annotated[float, Field(ge=0, le=LARGEST_VALUE)]
 Scale = Annotated[float, Field(gt=0, le=LARGEST_VALUE), _not_below(1 / LARGEST_VALUE)]
@@ -37,9 +40,9 @@ Total = Annotated[float, Field(gt=0, le=LARGEST_TOTAL), _not_below(1 / LARGEST_T
 Shape = Annotated[float, Field(gt=0, le=1e24), _not_below(1e-24)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Indicator = Annotated[Count, Field(le=1)]
-Vector = Annotated[list[Real], Field(min_length=1, max_length=MOST_COLUMNS)]
+Vector = Annotated[Many[Real], Field(min_length=1, max_length=MOST_COLUMNS)]
 Matrix = Annotated[
-    list[list[Annotated[float, Field(ge=-LARGEST_TOTAL, le=LARGEST_TOTAL)]]],
+    Many[Many[Annotated[float, Field(ge=-LARGEST_TOTAL, le=LARGEST_TOTAL)]]],
     Field(min_length=1, max_length=MOST_COLUMNS),
 ]
 

@@ -17,6 +17,7 @@ from engine.families.mvnormal import NormalInverseWishart
 from engine.families.normal import NormalInverseGamma
 from service.models.numbers import (
     MOST_CATEGORIES,
+    Many,
     Matrix,
     Real,
     Scale,
@@ -156,7 +157,7 @@ class DirichletPrior(ConjugatePrior):
     """A belief about shares that sum to 1."""
 
     type: Literal["dirichlet"]
-    alpha: Annotated[list[Shape], Field(min_length=2, max_length=MOST_CATEGORIES)]
+    alpha: Annotated[Many[Shape], Field(min_length=2, max_length=MOST_CATEGORIES)]
     """For each category, counts like the number of times it was already seen."""
 
     def belief(self, family: Family) -> Dirichlet:
@@ -167,7 +168,7 @@ class CategoricalPrior(ConjugatePrior):
     """A belief about which state holds."""
 
     type: Literal["categorical"]
-    probabilities: Annotated[list[Share], Field(min_length=1, max_length=MOST_CATEGORIES)]
+    probabilities: Annotated[Many[Share], Field(min_length=1, max_length=MOST_CATEGORIES)]
     """The probability of each state. They must sum to 1."""
 
     def belief(self, family: Family) -> Categorical:

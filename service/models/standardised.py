@@ -16,12 +16,12 @@ from engine.families.standardised import (
     t_statistic,
 )
 from service.models.base import ModelSchema, check_one_form
-from service.models.numbers import Real, check_length
+from service.models.numbers import Many, Real, check_length
 from service.models.priors import CauchyPrior, StretchedBetaPrior
 from service.operations.base import Context
 from service.schema import Count, RequestSchema
 
-Values = Annotated[list[Real], Field(min_length=1)]
+Values = Annotated[Many[Real], Field(min_length=1)]
 Size = Annotated[Count, Field(ge=1)]
 
 

@@ -8,7 +8,7 @@ from engine.errors import ImproperPosterior
 from engine.families.mvnormal import Covariance, Rows, VectorMean, VectorMeanAndCovariance, summarise_rows
 from engine.model import Observations
 from service.models.base import ConjugateSchema, DataSchema
-from service.models.numbers import Matrix, Vector, check_length, covariance
+from service.models.numbers import Many, Matrix, Vector, check_length, covariance
 from service.models.priors import CovariancePrior, MeanAndCovariancePrior, NormalInverseWishartPrior, VectorMeanPrior
 
 INSTANT_COLUMNS = 20
@@ -17,7 +17,7 @@ INSTANT_COLUMNS = 20
 class VectorData(DataSchema):
     """Rows of measurements."""
 
-    rows: list[Vector]
+    rows: Many[Vector]
     """One list for each observation, all of one length."""
 
     def check(self) -> None:

@@ -1,11 +1,19 @@
 """`posterior` and `sample`: what the data say about the parameters, without and with the draws."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
 from engine.control import Control
+from engine.draws import Draws
+from engine.errors import InvalidInput, inside
+from engine.language.expression import Expression
+from engine.model import Model
+from engine.posterior import Posterior
+from engine.questions.quantities import quantity_draws, summarise_quantities
 from engine.summary import SummarySettings
 from service.models.examples import MODEL_EXAMPLES
 from service.models.priors import AnyPrior
@@ -45,21 +53,40 @@ class SampleResult(PosteriorResult):
 
 
 def prepare(request: PosteriorRequest, context: Context, keeps_draws: bool = False) -> Work:
-    _, fit = request.plan(context, keeps_draws)
+    model, fit = request.plan(context, keeps_draws)
+    quantities = _compile_quantities(request.quantities, model) if request.quantities else {}
     settings = SummarySettings(request.level, request.quantiles or (), request.density_points)
 
     def work(control: Control) -> Answer:
         posterior = fit(control)
-        draws = posterior.draws if keeps_draws else None
+        draws = _all_draws(posterior, quantities) if keeps_draws else None
         result = {
             "parameters": posterior.summarise(settings),
-            "quantities": {},
+            "quantities": summarise_quantities(posterior, quantities, settings) if quantities else {},
             **posterior.details(),
             "log_evidence": posterior.log_evidence,
         }
         return Answer(shared_fields(request, posterior) | result, draws)
 
     return work
+
+
+def _compile_quantities(texts: dict[str, str], model: Model) -> dict[str, Expression]:
+    taken = {variable.name for variable in model.variables}
+    expressions = {}
+    for name, text in texts.items():
+        with inside("quantities", name):
+            if not name or "[" in name or name in taken:
+                raise InvalidInput("A quantity needs a name of its own: not a parameter's, and without `[`.")
+            expressions[name] = model.compile(text)
+    return expressions
+
+
+def _all_draws(posterior: Posterior, quantities: dict[str, Expression]) -> Draws:
+    if not quantities:
+        return posterior.draws
+    own, more = posterior.draws, quantity_draws(posterior, quantities)
+    return replace(own, variables=own.variables + more.variables, values=np.concatenate([own.values, more.values]))
 
 
 def is_instant(request: PosteriorRequest) -> bool:
@@ -74,7 +101,15 @@ POSTERIOR = Operation(
     request=PosteriorRequest,
     result=PosteriorResult,
     prepare=prepare,
-    examples={title: {"model": model} for title, model in MODEL_EXAMPLES.items()},
+    examples={
+        **{title: {"model": model} for title, model in MODEL_EXAMPLES.items()},
+        "A function of the parameters, with quantiles and a curve": {
+            "model": MODEL_EXAMPLES["A conversion rate"],
+            "quantities": {"log_odds": "logit(p)"},
+            "quantiles": [0.1, 0.9],
+            "density_points": 20,
+        },
+    },
     is_instant=is_instant,
     has_batch_route=True,
 )

@@ -9,10 +9,10 @@ from engine.model import Model
 from service.methods import Fit, Method, is_exact, plan_fit
 from service.models.base import ModelSchema
 from service.models.union import AnyModel
-from service.operations.base import Context, OperationRequest
+from service.operations.base import Context, OperationRequest, StoredFit
 from service.schema import Probability
 
-Quantiles = Annotated[list[Probability], Field(max_length=1_000)]
+Quantiles = Annotated[list[Probability], Field(max_length=1_000, fail_fast=True)]
 
 _MODEL: TypeAdapter[ModelSchema] = TypeAdapter(AnyModel)
 
@@ -34,14 +34,20 @@ class FitRequest(OperationRequest):
 
     def plan(self, context: Context, keeps_draws: bool = False) -> Planned:
         """The model that the question is about, checked, and the work that gives its posterior."""
-        if (self.model is None) == (self.job is None):
-            raise InvalidInput("Give either `model` or `job`.", "model")
-        stored = None if self.job is None else context.fit(self.job)
-        schema = self.model if stored is None else _MODEL.validate_python(stored.request["model"])
-        assert schema is not None
-        with inside("model"):
-            model = schema.build(context)
+        model, stored = find_model(self.model, self.job, context)
         return Planned(model, plan_fit(model, self.method, self.chosen_seed, context.limits, stored, keeps_draws))
 
     def has_instant_fit(self) -> bool:
         return self.job is None and self.model is not None and is_exact(self.method) and self.model.is_instant()
+
+
+def find_model(schema: ModelSchema | None, job: str | None, context: Context) -> tuple[Model, StoredFit | None]:
+    """The model that a request states, or the one behind a finished job, with that job's fit."""
+    if (schema is None) == (job is None):
+        raise InvalidInput("Give either `model` or `job`.", "model")
+    stored = None if job is None else context.fit(job)
+    if stored is not None:
+        schema = _MODEL.validate_python(stored.request["model"])
+    assert schema is not None
+    with inside("model"):
+        return schema.build(context), stored

@@ -1,5 +1,7 @@
 """The parts that results share."""
 
+import math
+import sys
 from typing import Any
 
 from engine.posterior import Posterior
@@ -104,3 +106,12 @@ def shared_fields(request: OperationRequest, posterior: Posterior) -> dict[str, 
         "warnings": posterior.warnings,
         "diagnostics": posterior.diagnostics or {"converged": True},
     }
+
+
+def finite_or_none(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def exp_or_none(log_value: float) -> float | None:
+    """None if it is unknown, or too large for a double."""
+    return math.exp(log_value) if log_value < math.log(sys.float_info.max) else None

@@ -3,9 +3,15 @@
 from typing import Any
 
 from service.operations.base import Operation
+from service.operations.compare import COMPARE
+from service.operations.hypotheses import TEST
 from service.operations.posterior import POSTERIOR, SAMPLE
+from service.operations.predict import PREDICT
 
 OPERATIONS: tuple[Operation[Any], ...] = (
     POSTERIOR,
     SAMPLE,
+    PREDICT,
+    TEST,
+    COMPARE,
 )

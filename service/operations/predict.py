@@ -1,0 +1,162 @@
+"""`predict`: what new data will look like."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from engine.control import Control
+from engine.errors import InvalidInput
+from engine.families.base import ConjugateModel, ConjugatePosterior, Family
+from engine.questions.predict import PredictionSettings, predict_mean, predict_observation
+from engine.summary import SummarySettings
+from service.models.examples import MODEL_EXAMPLES
+from service.models.numbers import Real, Scale, check_length
+from service.operations.base import Answer, Context, Operation, Work
+from service.operations.requests import FitRequest, Quantiles
+from service.operations.results import OperationResult, Summary, shared_fields
+from service.schema import Count, RequestSchema, ResultSchema
+
+MOST_POINTS = 1_000_000  # in all predictions together
+INSTANT_POINTS = 20
+INSTANT_TRIALS = 500
+
+Values = Annotated[list[Real], Field(max_length=100_000, fail_fast=True)]
+
+
+class NewData(RequestSchema):
+    """What is known about the data to come."""
+
+    trials: Count | None = None
+    """For `binomial` and `multinomial`, how many trials. By default 1."""
+    exposure: Scale | None = None
+    """For `poisson`, the length of the period. By default 1."""
+
+    def size(self, family: Family) -> float:
+        """The value of the one field that this family takes."""
+        for field, value in self:
+            if value is not None and field != family.size_field:
+                takes = f"only `{family.size_field}`" if family.size_field else "nothing"
+                raise InvalidInput(f"This model takes {takes} in `new`.", "new", field)
+        stated = getattr(self, family.size_field) if family.size_field else None
+        return 1.0 if stated is None else float(stated)
+
+
+class PredictRequest(FitRequest):
+    new: NewData | None = None
+    """What is known about the data to come."""
+    at: Values | None = None
+    """Values at which to report the density, or the mass, and the distribution function."""
+    at_rows: Annotated[list[Values], Field(max_length=10_000, fail_fast=True)] | None = None
+    """If an observation is a vector, whole vectors at which to report the joint density or mass."""
+    quantiles: Quantiles | None = None
+    """Probabilities at which to report quantiles."""
+    target: Literal["observation", "mean"] = "observation"
+    """A new observation, or its expected value, which leaves out the observation's own noise."""
+    include_draws: bool = False
+    """Whether to return simulated values too."""
+
+
+class Point(ResultSchema):
+    """The predictive distribution at one value."""
+
+    value: float
+    """As asked for; of a row, this prediction's element."""
+    density: float | None
+    """The density, or the mass if discrete. Of a row, the joint one."""
+    cdf: float | None
+    """The probability of this value or less. Null for a row."""
+    row: list[float] | None = None
+    """The vector from `at_rows`, if the point is one."""
+
+
+class Prediction(Summary):
+    """The distribution of one new value."""
+
+    name: str | None = None
+    """Which element of a vector this is."""
+    points: list[Point]
+    """One for each of `at`, then one for each of `at_rows`."""
+    draws: list[float | None] | None = None
+    """If asked for, simulated values. Those at one position in different predictions belong together."""
+
+
+class PredictResult(OperationResult):
+    predictions: list[Prediction]
+    """One for each new value: a single one, or one for each element of a vector."""
+
+
+def prepare(request: PredictRequest, context: Context) -> Work:
+    model, fit = request.plan(context, keeps_draws=request.include_draws)
+    if not isinstance(model, ConjugateModel):
+        raise InvalidInput("This model says nothing of the data's location and scale, so cannot predict them.", "model")
+    family, size = model.family, (request.new or NewData()).size(model.family)
+    rows = _rows(request, family)
+    if rows and family.size_field and request.new is None:
+        size = _implied_trials(rows)
+    summary = SummarySettings(request.level, request.quantiles or ())
+    settings = PredictionSettings(summary, request.at or (), request.include_draws)
+    expectation = family.expectation(size) if request.target == "mean" else None
+    family.predictive(model.posterior, size)  # so that a model that cannot predict is refused before a job is made
+
+    def work(control: Control) -> Answer:
+        posterior = fit(control)
+        if expectation is not None:
+            predictions = predict_mean(posterior, expectation, settings)
+        else:
+            assert isinstance(posterior, ConjugatePosterior)
+            predictions = predict_observation(posterior, size, settings, rows)
+        return Answer(shared_fields(request, posterior) | {"predictions": predictions})
+
+    return work
+
+
+def _rows(request: PredictRequest, family: Family) -> list[np.ndarray]:
+    axes, rows = family.variables[0].axes, request.at_rows or []
+    width = axes[0].size if axes else 1
+    if rows and (not axes or request.target == "mean"):
+        raise InvalidInput("`at_rows` is for observations that are vectors. Use `at`.", "at_rows")
+    if width * (len(request.at or ()) + len(request.quantiles or ()) + len(rows) * width) > MOST_POINTS:
+        raise InvalidInput(f"The predictions would hold more than the limit of {MOST_POINTS:,} points.", "at")
+    for index, row in enumerate(rows):
+        check_length(row, width, "at_rows", index)
+    return [np.array(row, float) for row in rows]
+
+
+def _implied_trials(rows: list[np.ndarray]) -> float:
+    total = float(rows[0].sum())
+    if not (0 <= total < 2**53 and total.is_integer() and all(row.sum() == total for row in rows)):
+        raise InvalidInput("Without `new.trials`, the rows must be counts with the same total.", "at_rows")
+    return total
+
+
+def is_instant(request: PredictRequest) -> bool:
+    if request.include_draws or request.target == "mean" or not request.has_instant_fit():
+        return False
+    points = len(request.at or ()) + len(request.at_rows or ()) + len(request.quantiles or ())
+    trials = (request.new and request.new.trials) or 1
+    return points <= INSTANT_POINTS and trials <= INSTANT_TRIALS
+
+
+PREDICT = Operation(
+    name="predict",
+    summary="What will new data look like?",
+    description="The posterior predictive distribution, or the prior predictive if the model has no data.",
+    request=PredictRequest,
+    result=PredictResult,
+    prepare=prepare,
+    examples={
+        "Conversions among the next ten visitors": {
+            "model": MODEL_EXAMPLES["A conversion rate"],
+            "new": {"trials": 10},
+            "at": [4],
+        },
+        "The mean time to failure": {
+            "model": MODEL_EXAMPLES["Times to failure, with two still running"],
+            "target": "mean",
+            "quantiles": [0.1],
+        },
+        "The joint density of a new row": {"model": MODEL_EXAMPLES["Means and a covariance"], "at_rows": [[1, 1]]},
+    },
+    is_instant=is_instant,
+)
