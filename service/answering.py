@@ -11,10 +11,14 @@ from pydantic_core import to_json as item_to_json
 from engine.control import Control
 from engine.errors import Cancelled, InvalidInput, TimeLimit
 from service.encoding import draws_by_name, parse, to_json
-from service.operations.base import Context, Operation, OperationRequest
+from service.operations.base import Operation, OperationRequest
+from service.operations.table import OPERATIONS
 from service.problems import as_problem, too_large
 from service.schema import RequestSchema
 from service.settings import Settings
+from service.storage.storage import Storage
+
+BY_NAME = {operation.name: operation for operation in OPERATIONS}
 
 
 def time_limit(request: OperationRequest, settings: Settings, as_job: bool) -> float:
@@ -30,33 +34,34 @@ def time_limit(request: OperationRequest, settings: Settings, as_job: bool) -> f
 
 
 def answer(
-    operation: Operation[Any], request: OperationRequest, context: Context, settings: Settings, control: Control
-) -> dict[str, Any]:
-    """The result of a request that its caller is waiting for."""
+    operation: Operation[Any], request: OperationRequest, owner: str, storage: Storage, control: Control
+) -> bytes:
+    """The result of a request that its caller is waiting for, as JSON."""
+    settings = storage.settings
     seconds = time_limit(request, settings, as_job=False)
     deadline = min(control.deadline, time.monotonic() + seconds)
     control = Control(deadline, control.is_cancelled, control.on_progress, control.threads)
     job_route = f"POST /v1/jobs/{operation.name}"
     try:
-        result, draws = operation.prepare(request, context)(control)
+        result, draws = operation.prepare(request, storage.context(owner))(control)
     except TimeLimit as error:
         raise TimeLimit(f"{error.detail} Send the same body to {job_route}, which allows longer.") from None
     if draws is None:
-        return result
+        return to_json(result)
     if draws.values.size > settings.max_reply_values:
         limit = settings.name_limit("max_reply_values")
         raise InvalidInput(f"There are too many draws for one reply: {limit}. Send the same body to {job_route}.")
-    return {**result, "draws": draws_by_name(draws)}
+    return to_json({**result, "draws": draws_by_name(draws)})
 
 
-def answer_one(operation: Operation[Any], body: bytes, context: Context, settings: Settings, control: Control) -> bytes:
-    return to_json(answer(operation, parse(operation.request, body), context, settings, control))
+def answer_body(name: str, body: bytes, owner: str, storage: Storage, control: Control) -> bytes:
+    operation = BY_NAME[name]
+    return answer(operation, parse(operation.request, body), owner, storage, control)
 
 
-def answer_batch(
-    operation: Operation[Any], body: bytes, context: Context, settings: Settings, control: Control
-) -> bytes:
+def answer_batch(name: str, body: bytes, owner: str, storage: Storage, control: Control) -> bytes:
     """Answer each item or say why not. The items share one time limit."""
+    operation, settings = BY_NAME[name], storage.settings
     items = parse(_lenient_batch(operation.request), body).items  # type: ignore[arg-type, attr-defined]
     if len(items) > settings.max_batch_items:
         raise too_large("The batch", settings.name_limit("max_batch_items"))
@@ -66,12 +71,11 @@ def answer_batch(
         try:
             control.check()
             request = item if type(item) is operation.request else parse(operation.request, item_to_json(item))
-            outcome = {"result": answer(operation, request, context, settings, control)}
+            outcomes.append(b'{"result":%b}' % answer(operation, request, owner, storage, control))
         except Cancelled:
             raise
         except Exception as error:
-            outcome = {"problem": as_problem(error).document}
-        outcomes.append(to_json(outcome))
+            outcomes.append(to_json({"problem": as_problem(error).document}))
     return b'{"items":[%b]}' % b",".join(outcomes)
 
 

@@ -15,10 +15,11 @@ from service.http.gateway import Gateway
 from service.http.messages import problem_reply
 from service.http.openapi import PROBLEM_RESPONSES, build_document
 from service.http.operations import add_operation_routes
+from service.jobs import routes as jobs
 from service.runtime import Runtime
 from service.settings import Settings
 
-ROUTERS = (system.router,)
+ROUTERS = (jobs.router, system.router)
 
 DESCRIPTION = """Bayesian inference over HTTP: exact where an exact answer exists, and by simulation otherwise.
 
@@ -34,7 +35,7 @@ def create_app(settings: Settings) -> Gateway:
     async def lifespan(api: FastAPI) -> AsyncIterator[None]:
         runtime.start()
         yield
-        await asyncio.to_thread(runtime.stop)
+        await asyncio.to_thread(runtime.close)
 
     api = FastAPI(
         title="bayesd",

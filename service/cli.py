@@ -52,6 +52,15 @@ def serve(
 
 
 @app.command()
+def worker(data_dir: DataDir = None, database_url: DatabaseUrl = None, workers: Workers = None) -> None:
+    """Run jobs, and serve nothing."""
+    settings = read_settings(**locals())
+    from service import server
+
+    server.work(settings)
+
+
+@app.command()
 def openapi() -> None:
     """Print the OpenAPI document."""
     from service.app import create_app

@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problems: one exception, one shape, and the one place where other errors become problems."""
 
+import errno
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
@@ -111,6 +112,8 @@ def as_problem(error: BaseException) -> Problem:
             return Problem(422, error.code, error.detail)
         case EngineError():
             return invalid_request([(error.path, error.detail)], error.code)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            return Problem(507, "storage-full", "The server's disk is full.")
         case MemoryError():
             return Problem(422, "out-of-memory", "The work needs more memory than it may have. Try fewer draws.")
     _log.error("bug", exc_info=error)

@@ -10,6 +10,7 @@ from service.runtime import Runtime
 
 async def _runtime(request: Request) -> Runtime:
     runtime: Runtime = request.app.state.runtime
+    runtime.require_ready()
     return runtime
 
 
@@ -18,5 +19,5 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
-TheRuntime = Annotated[Runtime, Depends(_runtime)]
+TheRuntime = Annotated[Runtime, Depends(_runtime)]  # answers 503 until it is ready
 TheCaller = Annotated[Caller, Depends(_caller)]

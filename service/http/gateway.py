@@ -1,5 +1,6 @@
 """What happens around every request: its id, its caller, its metrics, and errors turned into problems."""
 
+import asyncio
 import itertools
 import re
 import secrets
@@ -16,7 +17,7 @@ from service import logs
 from service.auth import Authenticator
 from service.http.messages import problem_reply
 from service.metrics import request_timer
-from service.problems import as_problem
+from service.problems import as_problem, try_later
 from service.settings import Settings
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -75,6 +76,10 @@ class Gateway:
                 await self.api(scope, receive, send_with_id)
         except ClientDisconnect:
             pass
+        except asyncio.CancelledError:  # the drain time is over
+            if status == HUNG_UP:
+                problem = try_later(503, "not-ready", "The server is shutting down.")
+                await problem_reply(problem)(scope, receive, send_with_id)
         except Exception as error:
             if status != HUNG_UP:  # part of the reply has gone, so all that is left is to break the connection
                 raise
@@ -84,5 +89,5 @@ class Gateway:
             route = path if endpoint else getattr(scope.get("route"), "path", "other")
             seconds = time.perf_counter() - start
             request_timer(method, route, status).observe(seconds)
-            if self._log_all or status >= 400:
+            if self._log_all or (status >= 400 and path != "/ready"):
                 _log.info("request", method=method, route=route, status=status, seconds=round(seconds, 6))

@@ -1,5 +1,6 @@
 """Reading a request's body and writing a reply."""
 
+from collections.abc import AsyncIterator
 from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
@@ -19,19 +20,22 @@ def problem_reply(problem: Problem) -> Response:
     return Response(to_json(problem.document), problem.status, problem.headers, problems.MEDIA_TYPE)
 
 
-async def read_body(request: Request, settings: Settings, limit: str = "max_body_bytes") -> bytes:
-    """The whole body, or a 413 as soon as it is known to pass the setting named `limit`."""
+async def stream_body(request: Request, settings: Settings, limit: str) -> AsyncIterator[bytes]:
+    """The body in pieces, or a 413 as soon as it is known to pass the setting named `limit`."""
     most = getattr(settings, limit)
-    size = int(request.scope["header_map"].get(b"content-length", 0))
-    received, chunks = 0, []
-    while max(size, received) <= most:
+    declared = int(request.scope["header_map"].get(b"content-length", 0))
+    received = 0
+    while declared <= most:
         message = await request.receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        chunks.append(message.get("body", b""))
-        received += len(chunks[-1])
-        if not message.get("more_body") and received <= most:
-            return b"".join(chunks)
+        piece = message.get("body", b"")
+        received += len(piece)
+        if received > most:
+            break
+        yield piece
+        if not message.get("more_body"):
+            return
     raise problems.too_large("The body", settings.name_limit(limit))
 
 
@@ -39,4 +43,4 @@ async def read_json(request: Request, settings: Settings) -> bytes:
     media_type = request.scope["header_map"].get(b"content-type", b"").partition(b";")[0].strip().lower()
     if media_type != b"application/json":
         raise problems.from_status(415, "Send the body as JSON, with the header `Content-Type: application/json`.")
-    return await read_body(request, settings)
+    return b"".join([piece async for piece in stream_body(request, settings, "max_body_bytes")])

@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from engine.control import Control
-from service.answering import answer, answer_batch, answer_one
-from service.encoding import parse, to_json
+from service.answering import answer, answer_batch, answer_body
+from service.encoding import parse
 from service.http.gateway import Endpoint
 from service.http.messages import json_reply, read_json
 from service.http.openapi import json_body
@@ -55,24 +55,18 @@ def add_operation_routes(router: APIRouter, runtime: Runtime) -> dict[str, Endpo
 
 
 def _sync_endpoint(operation: Operation[Any], runtime: Runtime) -> Endpoint:
-    settings = runtime.settings
-
     async def endpoint(request: Request) -> Response:
-        body = await read_json(request, settings)
+        body = await read_json(request, runtime.settings)
         runtime.require_ready()
-        context = runtime.context(request.scope["caller"].owner)
+        owner = request.scope["caller"].owner
         if len(body) > SMALL_BODY_BYTES:
-            return json_reply(
-                await runtime.simulations.run(request, partial(answer_one, operation, body, context, settings))
-            )
-        parsed = parse(operation.request, body)
-
-        def work(control: Control) -> bytes:
-            return to_json(answer(operation, parsed, context, settings, control))
-
-        return json_reply(
-            work(_UNWATCHED) if operation.is_instant(parsed) else await runtime.simulations.run(request, work)
-        )
+            task = partial(answer_body, operation.name, body, owner)
+        else:
+            parsed = parse(operation.request, body)
+            if operation.is_instant(parsed):
+                return json_reply(answer(operation, parsed, owner, runtime.storage, _UNWATCHED))
+            task = partial(answer, operation, parsed, owner)
+        return json_reply(await runtime.simulations.run(request, task, len(body)))
 
     return endpoint
 
@@ -81,9 +75,8 @@ def _batch_endpoint(operation: Operation[Any], runtime: Runtime) -> Endpoint:
     async def endpoint(request: Request) -> Response:
         body = await read_json(request, runtime.settings)
         runtime.require_ready()
-        context = runtime.context(request.scope["caller"].owner)
-        work = partial(answer_batch, operation, body, context, runtime.settings)
-        return json_reply(await runtime.simulations.run(request, work))
+        task = partial(answer_batch, operation.name, body, request.scope["caller"].owner)
+        return json_reply(await runtime.simulations.run(request, task, len(body)))
 
     return endpoint
 

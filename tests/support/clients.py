@@ -13,8 +13,9 @@ from tests.support.servers import COLD_START_SECONDS
 
 
 @contextlib.contextmanager
-def local_client(**settings):
-    app = create_app(Settings(**settings))
+def local_client(workers=0, **settings):
+    """Only one client at a time may have workers, because DBOS allows a process only one consumer."""
+    app = create_app(Settings(workers=workers, **settings))
     routes = [route for route in iter_route_contexts(app.api.routes) if getattr(route, "response_model", None)]
 
     def check(reply):

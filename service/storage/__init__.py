@@ -1,0 +1,1 @@
+"""Everything that is kept: jobs, their draws and datasets, in SQLite or PostgreSQL by one code path."""
