@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from service.operations.ab_test import AB_TEST
 from service.operations.base import Operation
 from service.operations.compare import COMPARE
 from service.operations.hypotheses import TEST
@@ -14,4 +15,5 @@ OPERATIONS: tuple[Operation[Any], ...] = (
     PREDICT,
     TEST,
     COMPARE,
+    AB_TEST,
 )

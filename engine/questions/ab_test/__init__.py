@@ -1,0 +1,1 @@
+"""Which of several independent arms is best, and by how much."""
