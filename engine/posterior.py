@@ -139,7 +139,8 @@ class ExactPosterior(Posterior):
         for start in range(0, chains * draws, chunk):
             control.report(start / (chains * draws), "drawing")
             part = values[:, start : start + chunk]
-            part[:] = self.draw(rng, part.shape[1])
+            with np.errstate(all="ignore"):  # draws from a very wide prior overflow, and are reported as null
+                part[:] = self.draw(rng, part.shape[1])
         return Draws(self.variables, values.reshape(elements, chains, draws))
 
     def summarise(self, settings: SummarySettings) -> dict[str, Summary]:

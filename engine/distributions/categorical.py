@@ -103,9 +103,7 @@ class Categorical(Distribution):
     def _grid(self, points: int) -> Floats:
         return self.values[np.unique(np.linspace(0, len(self.values) - 1, points).round().astype(int))]
 
-    def _shortest(
-        self, level: float, mode: float | None, lower: float, median: float, upper: float
-    ) -> tuple[float, float]:
+    def _shortest(self, level: float, mode: float | None, lower: float, upper: float) -> tuple[float, float]:
         """Of the shortest intervals that hold at least `level`, the one that holds most."""
         wanted = self._below[:-1] + level * (1 - ROUNDING)
         starts = np.flatnonzero(wanted <= self._below[-1])

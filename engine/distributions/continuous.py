@@ -1,7 +1,7 @@
 """The continuous distributions of conjugate analysis. Those that serve as priors also hold their improper limits."""
 
 import math
-from collections.abc import Callable
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,34 +9,54 @@ import numpy as np
 from scipy import special
 
 from engine.arrays import Floats
-from engine.distributions.base import Peaked, Symmetric, Values
-from engine.distributions.special import LOG_2PI, beta_score, gamma_score, log_beta_density, log_gamma_density
+from engine.distributions.base import Distribution, Symmetric, Values
+from engine.distributions.special import LOG_2PI, broadcast
+from engine.kernels import beta_gamma
 
-# From here on, tail areas come from normal scores, which are then good to ten digits. SciPy's gamma tails go wrong
-# from a shape of about 1e6, and its beta tails take time that grows with the root of the shapes.
-LARGE_SHAPE = 1e5
 BELOW_ONE = math.nextafter(1, 0)
 TINY = 1e-300
 
 
-def _least(values: Values) -> float:
-    return values if isinstance(values, float | int) else values.min(initial=math.inf)
+def within(x: Values, lower: float, upper: float) -> Values:
+    """As `np.clip`, which is slow on a single number."""
+    if isinstance(x, float):
+        return lower if x < lower else upper if x > upper else x
+    return np.minimum(np.maximum(x, lower), upper)
 
 
-def _at_score(score: Callable[[Values], Values], wanted: Values, mean: Values, sd: Values) -> Values:
-    """Inverts the normal score of a large shape. It is so nearly linear that each pass gains a digit or more."""
-    wanted = np.clip(wanted, -40, 40)
-    x = mean + sd * wanted
-    for _ in range(16):
-        gap = wanted - score(x)
-        x = x + sd * gap
-        if np.abs(gap).max() < 1e-7:
-            break
-    return x
+class BetaOrGamma(Distribution):
+    """A beta distribution or a power of a gamma: those that the compiled kernels know."""
+
+    @abstractmethod
+    def law(self) -> tuple[float, Values, Values]:
+        """The fields of the kernels' `Law`."""
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    def log_density(self, x: Values) -> Values:
+        return broadcast(beta_gamma.LOG_DENSITY, x, *self.law())
+
+    def cdf(self, x: Values) -> Values:
+        return broadcast(beta_gamma.CDF, x, *self.law())
+
+    def sf(self, x: Values) -> Values:
+        return broadcast(beta_gamma.SF, x, *self.law())
+
+    def quantile(self, probability: Values) -> Values:
+        return broadcast(beta_gamma.QUANTILE, probability, *self.law())
+
+    def upper_quantile(self, tail: Values) -> Values:
+        return broadcast(beta_gamma.UPPER_QUANTILE, tail, *self.law())
+
+    def _intervals(self, level: float, mode: float | None) -> tuple[float, float, float, float, float]:
+        found = beta_gamma.intervals(*self.law(), level, math.nan if mode is None else mode)
+        return super()._intervals(level, mode) if math.isnan(found[-1]) else found
 
 
 @dataclass
-class Beta(Peaked):
+class Beta(BetaOrGamma):
     alpha: Values
     beta: Values
 
@@ -55,6 +75,9 @@ class Beta(Peaked):
     def describe(self) -> dict[str, Any]:
         return {"type": "beta", "alpha": self.alpha, "beta": self.beta}
 
+    def law(self) -> tuple[float, Values, Values]:
+        return beta_gamma.BETA, self.alpha, self.beta
+
     def moments(self) -> tuple[Values, Values]:
         total = self.alpha + self.beta
         return self.alpha / total, (self.alpha / total * (self.beta / total) / (total + 1)) ** 0.5
@@ -67,72 +90,14 @@ class Beta(Peaked):
             return None
         return 0.0 if alpha < beta else 1.0
 
-    def log_density(self, x: Values) -> Values:
-        return log_beta_density(x, self.alpha, self.beta)
-
-    def slope(self, x: float) -> float:
-        return (self.alpha - 1) / x - (self.beta - 1) / (1 - x)
-
-    def cdf(self, x: Values) -> Values:
-        if self._is_large():
-            return special.ndtr(self._score(within(x, 0, 1)))
-        return special.betainc(self.alpha, self.beta, within(x, 0, 1))
-
-    def sf(self, x: Values) -> Values:
-        if self._is_large():
-            return special.ndtr(-self._score(within(x, 0, 1)))
-        return special.betaincc(self.alpha, self.beta, within(x, 0, 1))
-
-    def quantile(self, probability: Values) -> Values:
-        if self._is_large():
-            return _at_score(self._score, special.ndtri(probability), *self.moments())
-        return self._checked(special.betaincinv(self.alpha, self.beta, probability), probability, from_above=False)
-
-    def upper_quantile(self, tail: Values) -> Values:
-        if self._is_large():
-            return _at_score(self._score, -special.ndtri(tail), *self.moments())
-        return self._checked(special.betainccinv(self.alpha, self.beta, tail), tail, from_above=True)
-
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         return rng.beta(self.alpha, self.beta, size)
 
-    def _is_large(self) -> bool:
-        return _least(self.alpha) > LARGE_SHAPE and _least(self.beta) > LARGE_SHAPE
-
-    def _score(self, x: Values) -> Values:
-        return beta_score(x, self.alpha, self.beta)
-
-    def _checked(self, x: Values, area: Values, from_above: bool) -> Values:
-        """SciPy's inverse is now and then far out (at shapes 1,000 and 1e9, by 30 sd), so its answers are tried."""
-        function = self.sf if from_above else self.cdf
-        is_right = np.abs(function(x) - area) <= 1e-8 * area
-        if is_right.all():
-            return x
-        # Where doubles are too sparse to meet the area, it is enough that it lies between close neighbours.
-        is_right |= (function(x * (1 - 1e-15) - TINY) <= area) != (function(x * (1 + 1e-15) + TINY) <= area)
-        x, area, alpha, beta = np.broadcast_arrays(x, area, self.alpha, self.beta)
-        mended = x.copy()
-        for index in np.flatnonzero(~is_right):
-            one = Beta(alpha.flat[index], beta.flat[index])
-            mended.flat[index] = one._searched_quantile(area.flat[index], from_above)
-        return mended[()]
-
-
-def within(x: Values, lower: float, upper: float) -> Values:
-    """As `np.clip`, which is slow on a single number."""
-    if isinstance(x, float):
-        return x if lower <= x <= upper else float(lower if x < lower else upper)
-    return np.minimum(np.maximum(x, lower), upper)
-
 
 @dataclass
-class Gamma(Peaked):
+class Gamma(BetaOrGamma):
     shape: Values
     rate: Values
-
-    @property
-    def support(self) -> tuple[float, float]:
-        return 0.0, math.inf
 
     @property
     def is_proper(self) -> bool:
@@ -145,54 +110,23 @@ class Gamma(Peaked):
     def describe(self) -> dict[str, Any]:
         return {"type": "gamma", "shape": self.shape, "rate": self.rate}
 
+    def law(self) -> tuple[float, Values, Values]:
+        return 1.0, self.shape, self.rate
+
     def moments(self) -> tuple[Values, Values]:
         return self.shape / self.rate, self.shape**0.5 / self.rate
 
     def mode(self) -> float:
         return max(self.shape - 1, 0) / self.rate
 
-    def log_density(self, x: Values) -> Values:
-        return log_gamma_density(x * self.rate, self.shape) + np.log(self.rate)
-
-    def slope(self, x: float) -> float:
-        return (self.shape - 1) / x - self.rate
-
-    def cdf(self, x: Values) -> Values:
-        x = within(x, 0, math.inf)
-        return special.ndtr(self._score(x)) if self._is_large() else special.gammainc(self.shape, x * self.rate)
-
-    def sf(self, x: Values) -> Values:
-        x = within(x, 0, math.inf)
-        return special.ndtr(-self._score(x)) if self._is_large() else special.gammaincc(self.shape, x * self.rate)
-
-    def quantile(self, probability: Values) -> Values:
-        if self._is_large():
-            return _at_score(self._score, special.ndtri(probability), *self.moments())
-        return special.gammaincinv(self.shape, probability) / self.rate
-
-    def upper_quantile(self, tail: Values) -> Values:
-        if self._is_large():
-            return _at_score(self._score, -special.ndtri(tail), *self.moments())
-        return special.gammainccinv(self.shape, tail) / self.rate
-
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         return rng.standard_gamma(self.shape, size) / self.rate
 
-    def _is_large(self) -> bool:
-        return _least(self.shape) > LARGE_SHAPE
-
-    def _score(self, x: Values) -> Values:
-        return gamma_score(x * self.rate, self.shape)
-
 
 @dataclass
-class InverseGamma(Peaked):
+class InverseGamma(BetaOrGamma):
     shape: Values
     scale: Values
-
-    @property
-    def support(self) -> tuple[float, float]:
-        return 0.0, math.inf
 
     @property
     def is_proper(self) -> bool:
@@ -202,12 +136,11 @@ class InverseGamma(Peaked):
     def centre(self) -> float:
         return self.mode()
 
-    @property
-    def reciprocal(self) -> Gamma:
-        return Gamma(self.shape, self.scale)
-
     def describe(self) -> dict[str, Any]:
         return {"type": "inverse_gamma", "shape": self.shape, "scale": self.scale}
+
+    def law(self) -> tuple[float, Values, Values]:
+        return -1.0, self.shape, self.scale
 
     def moments(self) -> tuple[float | None, float | None]:
         if self.shape <= 1:
@@ -218,36 +151,9 @@ class InverseGamma(Peaked):
     def mode(self) -> float:
         return self.scale / (self.shape + 1)
 
-    def log_density(self, x: Values) -> Values:
-        # The gamma density two shapes up takes in the Jacobian, and so is right at zero too.
-        constant = np.log(self.shape) + np.log1p(self.shape) - np.log(self.scale)
-        return log_gamma_density(self.scale * _inverted(x), self.shape + 2) + constant
-
-    def slope(self, x: float) -> float:
-        return (self.scale / x - self.shape - 1) / x
-
-    def cdf(self, x: Values) -> Values:
-        return self.reciprocal.sf(_inverted(x))
-
-    def sf(self, x: Values) -> Values:
-        return self.reciprocal.cdf(_inverted(x))
-
-    def quantile(self, probability: Values) -> Values:
-        return _inverted(self.reciprocal.upper_quantile(probability))
-
-    def upper_quantile(self, tail: Values) -> Values:
-        return _inverted(self.reciprocal.quantile(tail))
-
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
-        return _inverted(self.reciprocal.draw(rng, size))
-
-
-def _inverted(x: Values) -> Values:
-    """1 / x, and infinity from zero down."""
-    if isinstance(x, float):
-        return 1 / float(x) if x > 0 else math.inf
-    with np.errstate(divide="ignore", over="ignore"):
-        return 1 / np.maximum(x, 0)
+        with np.errstate(divide="ignore", over="ignore"):
+            return self.scale / rng.standard_gamma(self.shape, size)
 
 
 class ScaledInverseChiSquared(InverseGamma):
@@ -258,14 +164,13 @@ class ScaledInverseChiSquared(InverseGamma):
 
 
 @dataclass
-class StandardDeviation(Peaked):
+class StandardDeviation(BetaOrGamma):
     """The square root of a variance."""
 
     variance: InverseGamma
 
-    @property
-    def support(self) -> tuple[float, float]:
-        return 0.0, math.inf
+    def law(self) -> tuple[float, Values, Values]:
+        return -0.5, self.variance.shape, self.variance.scale
 
     def moments(self) -> tuple[float | None, float | None]:
         shape, scale = self.variance.shape, self.variance.scale
@@ -280,24 +185,6 @@ class StandardDeviation(Peaked):
 
     def mode(self) -> float:
         return math.sqrt(self.variance.scale / (self.variance.shape + 0.5))
-
-    def log_density(self, x: Values) -> Values:
-        return self.variance.log_density(x * abs(x)) + np.log(2 * within(x, TINY, 1 / TINY))
-
-    def slope(self, x: float) -> float:
-        return 2 * x * self.variance.slope(x * x) + 1 / x
-
-    def cdf(self, x: Values) -> Values:
-        return self.variance.cdf(x * abs(x))
-
-    def sf(self, x: Values) -> Values:
-        return self.variance.sf(x * abs(x))
-
-    def quantile(self, probability: Values) -> Values:
-        return np.sqrt(self.variance.quantile(probability))
-
-    def upper_quantile(self, tail: Values) -> Values:
-        return np.sqrt(self.variance.upper_quantile(tail))
 
 
 @dataclass

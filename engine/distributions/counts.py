@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from engine.arrays import Floats
-from engine.distributions.base import Distribution, Peaked, Values
+from engine.distributions.base import Distribution, Values
 from engine.distributions.categorical import ROUNDING, Categorical
 from engine.distributions.continuous import BELOW_ONE, TINY, Beta, Gamma, within
 from engine.distributions.numerics import LARGEST, RULE
@@ -27,7 +27,7 @@ LARGEST_POISSON_MEAN = 1e18  # NumPy's limit; the Poisson's own spread is then a
 
 
 class Counts(Distribution):
-    """On 0, 1, 2, ... The two abstract functions are smooth in k, and are only called inside the support."""
+    """On 0, 1, 2, ... The two abstract functions are only called inside the support."""
 
     discrete = True
 
@@ -124,9 +124,7 @@ class Counts(Distribution):
     def _grid(self, points: int) -> Floats:
         return np.unique(super()._grid(points).round())
 
-    def _shortest(
-        self, level: float, mode: float | None, lower: float, median: float, upper: float
-    ) -> tuple[float, float]:
+    def _shortest(self, level: float, mode: float | None, lower: float, upper: float) -> tuple[float, float]:
         if self._table:
             return self._table.hdi(level)
         floor, ceiling = self.support
@@ -134,51 +132,18 @@ class Counts(Distribution):
         if mode != floor and ceiling < math.inf:
             options.append((float(self.upper_quantile(level)), ceiling))
         if mode is not None and floor < mode < ceiling:
-            smooth = _Smoothed(self).level_by_newton(level, mode, lower, median, upper)
-            for start in np.arange(2) + math.floor(smooth[0] + 0.5) if smooth else ():
-                if (left_out := 1 - level - self.cdf(start - 1)) > 0:
-                    options.append((float(start), float(self.upper_quantile(left_out))))
+            # Move the start up until it is as likely as the stop that it implies.
+            too_low, high_enough = floor - 1, float(self.quantile(1 - level))
+            while high_enough - too_low > max(1, 1e-9 * (upper - lower), 2 * math.ulp(high_enough)):
+                start = (too_low + high_enough) // 2
+                options.append((start, self._first(max(1 - level - self.cdf(start - 1), 0), above=True)))
+                start_height, stop_height = self.log_density(np.array(options[-1]))
+                too_low, high_enough = (start, high_enough) if start_height < stop_height else (too_low, start)
         return min([*options, (lower, upper)], key=lambda ends: ends[1] - ends[0])
 
 
 def _each(function: Callable[[float], float], values: Values) -> Values:
     return np.reshape([function(value) for value in np.ravel(values).tolist()], np.shape(values))[()]
-
-
-@dataclass
-class _Smoothed(Peaked):
-    """Counts spread over many values, as a continuous distribution: count k stands for k - ½ to k + ½."""
-
-    counts: Counts
-
-    @property
-    def support(self) -> tuple[float, float]:
-        return self.counts.support
-
-    def moments(self) -> tuple[float | None, float | None]:
-        return self.counts.moments()
-
-    def mode(self) -> float | None:
-        return self.counts.mode()
-
-    def log_density(self, x: Values) -> Values:
-        return self.counts.log_mass_at(x)
-
-    def slope(self, x: float) -> float:
-        step = 1e-3 * min(self.moments()[1] or math.inf, x, self.support[1] - x)
-        return (self.log_density(x + step) - self.log_density(x - step)) / (2 * step)
-
-    def cdf(self, x: Values) -> Values:
-        return self.counts.tail(x - 0.5, above=False)
-
-    def sf(self, x: Values) -> Values:
-        return self.counts.tail(x - 0.5, above=True)
-
-    def quantile(self, probability: Values) -> Values:
-        return self.counts.quantile(probability)
-
-    def upper_quantile(self, tail: Values) -> Values:
-        return self.counts.upper_quantile(tail)
 
 
 @dataclass

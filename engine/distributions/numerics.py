@@ -11,6 +11,7 @@ from engine.arrays import Floats
 
 LEGENDRE_NODES, LEGENDRE_WEIGHTS = np.polynomial.legendre.leggauss(16)
 LARGEST = 1e300  # stands for infinity where a finite end is needed
+SUBDIVISIONS = 8
 ZOOMS = 3
 SECTIONS = 64  # a call costs about the same for one point as for this many
 
@@ -63,6 +64,11 @@ def peak(function: Callable[[Floats], Floats], grid: Floats) -> float:
     curvature = 2 * top - before - after
     shift = (after - before) / (2 * curvature) if 0 < curvature < math.inf else 0
     return float(grid[best] + shift * (grid[1] - grid[0]))
+
+
+def subdivided(nodes: Floats) -> Floats:
+    """With more points between each two, so that a small turn of a function is seen."""
+    return np.interp(np.arange(SUBDIVISIONS * (len(nodes) - 1) + 1) / SUBDIVISIONS, np.arange(len(nodes)), nodes)
 
 
 def panel_nodes(starts: Floats, stops: Floats) -> tuple[Floats, Floats]:

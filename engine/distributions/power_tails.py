@@ -35,9 +35,7 @@ class Falling(Distribution):
     def upper_quantile(self, tail: Values) -> Values:
         return self.at_log_sf(np.log(tail))
 
-    def _shortest(
-        self, level: float, mode: float | None, lower: float, median: float, upper: float
-    ) -> tuple[float, float]:
+    def _shortest(self, level: float, mode: float | None, lower: float, upper: float) -> tuple[float, float]:
         return self.support[0], float(self.quantile(level))
 
 

@@ -1,31 +1,32 @@
-"""The saddle-point kernels as functions of numbers or arrays. Counts need not be whole."""
+"""The beta and gamma kernels as functions of numbers or arrays. Counts need not be whole."""
 
-from collections.abc import Callable
+import math
 from typing import Any
 
 import numpy as np
 
-from engine.kernels import saddle_point
-from engine.kernels.saddle_point import evaluate, evaluate_each
+from engine.kernels import beta_gamma
+from engine.kernels.beta_gamma import evaluate, evaluate_each
 
-LOG_2PI = saddle_point.LOG_2PI
-
-
-def _broadcasting(function: int) -> Callable[..., Any]:
-    def apply(first: Any, second: Any, third: Any = 0.0) -> Any:
-        if isinstance(first, float) and isinstance(second, float) and isinstance(third, float):
-            return evaluate(function, first, second, third)
-        arguments = np.empty((3, *np.broadcast(first, second, third).shape))
-        arguments[0], arguments[1], arguments[2] = first, second, third
-        return evaluate_each(function, arguments.reshape(3, -1)).reshape(arguments.shape[1:])[()]
-
-    return apply
+LOG_2PI = math.log(2 * math.pi)
 
 
-log_poisson = _broadcasting(saddle_point.LOG_POISSON)  # (count, mean)
-log_binomial = _broadcasting(saddle_point.LOG_BINOMIAL)  # (successes, failures, p)
-log_gamma_density = _broadcasting(saddle_point.LOG_GAMMA_DENSITY)  # (x, shape), at rate 1
-log_beta_density = _broadcasting(saddle_point.LOG_BETA_DENSITY)  # (x, alpha, beta)
-# The normal deviate with the same tail area, for large shapes.
-gamma_score = _broadcasting(saddle_point.GAMMA_SCORE)  # (x, shape)
-beta_score = _broadcasting(saddle_point.BETA_SCORE)  # (x, alpha, beta)
+def broadcast(function: int, x: Any, power: float, a: Any, b: Any) -> Any:
+    if isinstance(x, float) and isinstance(a, float) and isinstance(b, float):
+        return evaluate(function, x, power, a, b)
+    arguments = np.empty((3, *np.broadcast(x, a, b).shape))
+    arguments[0], arguments[1], arguments[2] = x, a, b
+    return evaluate_each(function, power, arguments.reshape(3, -1)).reshape(arguments.shape[1:])[()]
+
+
+def log_poisson(count: Any, mean: Any) -> Any:
+    return broadcast(beta_gamma.LOG_POISSON, mean, 0.0, count, 0.0)
+
+
+def log_binomial(successes: Any, failures: Any, p: Any) -> Any:
+    return broadcast(beta_gamma.LOG_BINOMIAL, p, 0.0, successes, failures)
+
+
+def log_gamma_density(x: Any, shape: Any) -> Any:
+    """At rate 1."""
+    return broadcast(beta_gamma.LOG_DENSITY, x, 1.0, shape, 1.0)

@@ -24,6 +24,10 @@ _TO_LEGENDRE = np.linalg.inv(legendre.legvander(LEGENDRE_NODES, _ORDER - 1)).T
 _TO_POWERS = np.linalg.inv(np.vander(LEGENDRE_NODES, increasing=True)).T
 
 
+def _powers(x: Values) -> Floats:
+    return np.vander(np.ravel(x), _ORDER + 1, increasing=True).reshape(*np.shape(x), _ORDER + 1)
+
+
 class Landmark(NamedTuple):
     """A place where the density has a feature, and how wide that is."""
 
@@ -71,10 +75,12 @@ class Tabulated(Distribution):
         return (self.log_kernel(np.asarray(x, float)) - self.log_normaliser)[()]
 
     def log_mass(self, lower: float, upper: float) -> float:
-        """From panels of its own, which suit a tail however far out."""
         lower, upper = max(lower, self._edges[0]), min(upper, self._edges[-1])
         if lower >= upper:
             return -math.inf
+        if (mass := self.cdf(upper) - self.cdf(lower)) > 1e-3:
+            return math.log(mass)
+        # Panels of its own suit a tail however far out.
         is_inside = (self._edges > lower) & (self._edges < upper)
         first, last = self.log_kernel(np.array([lower, upper]))
         edges, heights = np.r_[lower, self._edges[is_inside], upper], np.r_[first, self._edge_heights[is_inside], last]
@@ -84,7 +90,7 @@ class Tabulated(Distribution):
         start, stop = self._panels.ends.T
         panel = np.maximum(start.searchsorted(x, "right") - 1, 0)
         position = np.clip(2 * (x - start[panel]) / (stop - start)[panel] - 1, -1, 1)
-        return np.clip((self._integrals[panel] * position[..., None] ** _POWERS).sum(-1), 0, 1)
+        return np.clip(np.vecdot(self._integrals[panel], _powers(position)), 0, 1)
 
     def sf(self, x: Values) -> Values:
         return 1 - self.cdf(x)
@@ -96,7 +102,7 @@ class Tabulated(Distribution):
         position, integral = place - 2 * panel - 1, self._integrals[panel]
         derivative = integral[..., 1:] * _POWERS[1:]
         for _ in range(4):  # Newton's method, from a start that is good to three digits
-            powers = position[..., None] ** _POWERS
+            powers = _powers(position)
             step = (np.vecdot(integral, powers) - probability) / np.vecdot(derivative, powers[..., :-1])
             position = np.clip(position - step, -1, 1)
         start, stop = self._panels.ends.T
@@ -120,7 +126,7 @@ class Tabulated(Distribution):
     def _rough_inverse(self) -> tuple[Floats, Floats]:
         """The distribution function on a grid of places, where panel i runs from place 2i to 2i + 2."""
         positions = np.linspace(-1, 1, 33)
-        areas = np.maximum.accumulate((self._integrals @ (positions[:, None] ** _POWERS).T).ravel())
+        areas = np.maximum.accumulate((self._integrals @ _powers(positions).T).ravel())
         return areas, (2 * np.arange(len(self._integrals))[:, None] + 1 + positions).ravel()
 
     def _cover(self, edges: Floats, heights: Floats) -> Panels:

@@ -13,7 +13,7 @@ import numpy as np
 
 from engine.arrays import Floats
 from engine.distributions.base import Distribution, Values
-from engine.distributions.numerics import RULE, Rule, normal_score_rule, peak
+from engine.distributions.numerics import RULE, SUBDIVISIONS, Rule, normal_score_rule, peak, subdivided
 
 Function = Callable[[Floats], Floats]
 
@@ -52,17 +52,17 @@ class Transformed(Distribution):
         """None unless `function`, which must be continuous where it is finite, only rises or only falls."""
         nodes, middle = base.nodes(), len(RULE.areas) // 2
         with np.errstate(all="ignore"):
-            # Eight points between each two nodes, so that a small turn between them is seen.
-            images = function(np.interp(np.arange(8 * len(nodes) - 7) / 8, np.arange(len(nodes)), nodes))
-            rises = np.diff(images).reshape(-1, 8) * np.sign(images[8 * middle + 8] - images[8 * middle])
+            images = function(subdivided(nodes))
+            at_nodes = images[::SUBDIVISIONS]
+            rises = np.diff(images).reshape(-1, SUBDIVISIONS) * np.sign(at_nodes[middle + 1] - at_nodes[middle])
             is_resolved = np.isfinite(nodes) & (RULE.areas >= base.least_area)
             for bound in filter(math.isfinite, base.support):
                 is_resolved &= np.abs(nodes - bound) > max(RESOLUTION * abs(bound), 1e-290)
-            turns = ~(rises >= -1e-14 * np.abs(images[:-1:8, None])).all(axis=1)
+            turns = ~(rises >= -1e-14 * np.abs(at_nodes[:-1, None])).all(axis=1)
             is_sound = ~turns & (rises.sum(axis=1) > 0) & np.isfinite(rises).all(axis=1)
         is_sound &= is_resolved[:-1] & is_resolved[1:]
         areas = np.maximum(RULE.areas[:-1], RULE.areas[1:])
-        is_overflow = np.isinf(images[:-1:8]) | np.isinf(images[8::8])
+        is_overflow = np.isinf(at_nodes[:-1]) | np.isinf(at_nodes[1:])
         if np.any(turns & ~is_overflow & (areas > max(NEGLIGIBLE_AREA, base.least_area))):
             return None
         breaks = np.flatnonzero(~is_sound)
@@ -80,6 +80,7 @@ class Transformed(Distribution):
         mean, sd, is_settled = self._moments(RULE)
         return (mean, sd) if is_settled else self._moments(FINE_RULE)[:2]
 
+    @np.errstate(all="ignore")
     def mode(self) -> float | None:
         x = self._nodes[self._is_inner]
         heights = self._log_density_at(x)
@@ -173,7 +174,7 @@ class Transformed(Distribution):
         power = max(tail.power for tail in self._tails)
         if power > 1 - 1e-4:
             return None, None, True
-        images, middle = self._at(self.base.nodes(rule)), len(rule.areas) // 2
+        images, middle = self._at(self.base.nodes(rule)).copy(), len(rule.areas) // 2
         with np.errstate(all="ignore"):
             for tail, side in zip(self._tails, (slice(middle), slice(middle, None)), strict=True):
                 images[side] = np.where(rule.areas[side] < tail.area, tail.at(rule.areas[side]), images[side])

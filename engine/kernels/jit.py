@@ -39,12 +39,15 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
-def entry_point(*argument_types: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Compile and cache a function that Python calls. After `warm_up`, other argument types raise TypeError."""
+def entry_point(*argument_types: Any, brief: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """Compile and cache a function that Python calls. After `warm_up`, other argument types raise TypeError.
+
+    A `brief` one keeps the GIL: handing it over for a microsecond halved the rate of two busy threads.
+    """
 
     def register(function: Callable[..., Any]) -> Any:
         _choose_cache(function)
-        dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS | {"nogil": not brief})(function)
         ENTRY_POINTS.append((dispatcher, argument_types))
         return dispatcher
 

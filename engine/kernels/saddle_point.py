@@ -7,17 +7,11 @@ terms are cancelled on paper, which leaves a deviance and the small error of Sti
 
 import math
 
-import numpy as np
-from numba import types
-
-from engine.arrays import Floats
-from engine.kernels.jit import entry_point, floats, kernel
+from engine.kernels.jit import kernel
 
 LOG_2PI = math.log(2 * math.pi)
 STIRLING_SERIES_FROM = 15.0  # five terms of the series are then good to 2e-16
 PLAIN_FORMULA_BELOW = 2.0  # a shape this small cancels nothing
-
-LOG_POISSON, LOG_BINOMIAL, LOG_GAMMA_DENSITY, LOG_BETA_DENSITY, GAMMA_SCORE, BETA_SCORE = range(6)
 
 
 @kernel
@@ -64,14 +58,14 @@ def _times_log_complement(factor: float, x: float) -> float:
 
 
 @kernel
-def _log_poisson(count: float, mean: float) -> float:
+def log_poisson(count: float, mean: float) -> float:
     if count < PLAIN_FORMULA_BELOW:
         return _times_log(count, mean) - mean - math.lgamma(count + 1)
     return -_stirling_error(count) - _deviance(count, mean, count - mean) - (LOG_2PI + math.log(count)) / 2
 
 
 @kernel
-def _log_binomial(successes: float, failures: float, p: float) -> float:
+def log_binomial(successes: float, failures: float, p: float) -> float:
     if successes == 0 or failures == 0:
         return _times_log(successes, p) + _times_log_complement(failures, p)
     n = successes + failures
@@ -81,18 +75,18 @@ def _log_binomial(successes: float, failures: float, p: float) -> float:
 
 
 @kernel
-def _log_gamma_density(x: float, shape: float) -> float:
+def log_gamma_density(x: float, shape: float) -> float:
     if x < 0 or x == math.inf:
         return -math.inf
     if shape < PLAIN_FORMULA_BELOW:
         return _times_log(shape - 1, x) - x - math.lgamma(shape)
-    return _log_poisson(shape - 1, x)
+    return log_poisson(shape - 1, x)
 
 
 @kernel
-def _log_beta_density(x: float, a: float, b: float) -> float:
+def log_beta_density(x: float, a: float, b: float) -> float:
     if 0 < x < 1:
-        return _log_binomial(a, b, x) + math.log(a) + math.log(b) - math.log(a + b) - math.log(x) - math.log1p(-x)
+        return log_binomial(a, b, x) + math.log(a) + math.log(b) - math.log(a + b) - math.log(x) - math.log1p(-x)
     if x != 0 and x != 1:
         return -math.inf
     near, far = (a, b) if x == 0 else (b, a)
@@ -109,7 +103,8 @@ def _normal_score(deviance: float, wald: float, skewness: float) -> float:
 
 
 @kernel
-def _gamma_score(x: float, shape: float) -> float:
+def gamma_score(x: float, shape: float) -> float:
+    """The normal deviate with the same tail area, for a large shape and rate 1."""
     if x == math.inf:
         return x
     sd = math.sqrt(shape)
@@ -117,31 +112,7 @@ def _gamma_score(x: float, shape: float) -> float:
 
 
 @kernel
-def _beta_score(x: float, a: float, b: float) -> float:
+def beta_score(x: float, a: float, b: float) -> float:
     deviance, excess = _split_deviance(a, b, x)
     sd = math.sqrt(a * b / (a + b))
     return _normal_score(deviance, -excess / sd, 2 * (b - a) / (a + b) / sd)
-
-
-@entry_point(types.int64, types.float64, types.float64, types.float64)
-def evaluate(function: int, first: float, second: float, third: float) -> float:
-    if function == LOG_POISSON:
-        return _log_poisson(first, second)
-    if function == LOG_BINOMIAL:
-        return _log_binomial(first, second, third)
-    if function == LOG_GAMMA_DENSITY:
-        return _log_gamma_density(first, second)
-    if function == LOG_BETA_DENSITY:
-        return _log_beta_density(first, second, third)
-    if function == GAMMA_SCORE:
-        return _gamma_score(first, second)
-    return _beta_score(first, second, third)
-
-
-@entry_point(types.int64, floats(2))
-def evaluate_each(function: int, arguments: Floats) -> Floats:
-    """For each column of three arguments."""
-    results = np.empty(arguments.shape[1])
-    for index in range(len(results)):
-        results[index] = evaluate(function, arguments[0, index], arguments[1, index], arguments[2, index])
-    return results

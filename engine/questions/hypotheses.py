@@ -230,7 +230,7 @@ def _log_density_at_zero(single: OneElement, difference: Expression, points: Flo
 
 def _smoothed_hits(differences: Floats) -> Floats:
     """Terms whose mean is the density at zero. The kernel is narrow, so that its bias is small beside its noise."""
-    lower, upper = np.nanquantile(differences, [0.25, 0.75])
+    lower, upper = np.quantile(np.nan_to_num(differences), [0.25, 0.75])
     width = (upper - lower) * len(differences) ** (-1 / 3)
     with np.errstate(all="ignore"):
         return np.nan_to_num(0.75 * np.maximum(1 - (differences / width) ** 2, 0) / width)

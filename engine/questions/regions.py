@@ -11,7 +11,7 @@ import numpy as np
 from engine.arrays import Floats
 from engine.distributions.base import Distribution
 from engine.distributions.categorical import Categorical
-from engine.distributions.numerics import LARGEST, first_true, log_sum_exp
+from engine.distributions.numerics import LARGEST, first_true, log_sum_exp, subdivided
 from engine.distributions.transformed import Function
 from engine.draws import Variable
 from engine.language.expression import Expression, compile_expression
@@ -122,20 +122,22 @@ def crossings(single: OneElement, condition: Expression) -> list[float] | None:
     The zeros of what is squared or made absolute are found first. They mark turns too narrow for the grid to show,
     as in `abs(x - 3) < 1e-9`.
     """
-    turns, comparisons = [], []
+    turns, comparisons, numbers = [], [], []
     for node in reversed(list(ast.walk(condition.syntax))):  # inner parts first
         match node:
             case ast.Compare(left, _, others):
                 comparisons += list(itertools.pairwise([left, *others]))
             case ast.BinOp(inner, ast.Pow()) | ast.Call(ast.Name("abs" | "square" | "pow" | "sign"), [inner, *_]):
                 turns.append((inner, ast.Constant(0)))
+            case ast.Constant(int(number) | float(number)):
+                numbers += [-float(number), float(number)]  # often crossings themselves, which saves a search
     found: list[float] = []
     grid = None
     for left, right in turns + comparisons:
         if (stated := _stated_value(left, right, single.variable)) is not None:
             found.append(stated)
             continue
-        grid = _grid(single.distribution) if grid is None else grid
+        grid = _grid(single.distribution, numbers) if grid is None else grid
         found += _sign_changes(single.function(gap(left, right, condition)), np.union1d(grid, found))
         if len(found) > MOST_CROSSINGS:
             return None
@@ -153,11 +155,10 @@ def _stated_value(left: ast.expr, right: ast.expr, variable: Variable) -> float 
     return None
 
 
-def _grid(distribution: Distribution) -> Floats:
+def _grid(distribution: Distribution, extra: list[float]) -> Floats:
     """Fine where the mass is, and reaching every scale, so that a boundary in a far tail is found too."""
     nodes = np.clip(np.nan_to_num(distribution.nodes()), -LARGEST, LARGEST)
-    fine = np.interp(np.arange(8 * len(nodes) - 7) / 8, np.arange(len(nodes)), nodes)
-    return np.clip(np.concatenate([fine, EVERY_SCALE]), *distribution.support)
+    return np.clip(np.concatenate([subdivided(nodes), EVERY_SCALE, extra]), *distribution.support)
 
 
 def _sign_changes(function: Function, grid: Floats) -> list[float]:
@@ -165,10 +166,11 @@ def _sign_changes(function: Function, grid: Floats) -> list[float]:
         return np.nan_to_num(np.sign(function(x)), nan=2)
 
     def first_change(cell: int) -> float:
-        if states[cell] == 0:  # a lone zero is the crossing itself, and so is not counted again on leaving it
-            leaves = first_true(lambda x: state(x) != 0, grid[cell], grid[cell + 1])
-            return float(grid[cell]) if leaves - grid[cell] <= 1e-12 * abs(leaves) + 1 / LARGEST else leaves
-        return first_true(lambda x: state(x) != states[cell], grid[cell], grid[cell + 1])
+        start, stop = grid[cell : cell + 2].tolist()
+        just_after, just_before = state(np.array([math.nextafter(start, stop), math.nextafter(stop, start)]))
+        if just_after != states[cell]:
+            return start
+        return stop if just_before == states[cell] else first_true(lambda x: state(x) != states[cell], start, stop)
 
     states = state(grid)
     return [first_change(cell) for cell in np.flatnonzero(np.diff(states))[: MOST_CROSSINGS + 1]]

@@ -1,5 +1,6 @@
 """`test`: which of two hypotheses the data favour."""
 
+import re
 from typing import Annotated
 
 from pydantic import Field
@@ -17,6 +18,8 @@ from service.operations.results import OperationResult, exp_or_none, finite_or_n
 from service.schema import Probability
 
 Condition = Annotated[str, Field(max_length=2_000)]
+
+_AGAINST_A_NUMBER = re.compile(r"\w+ ?(==|[<>]=?) ?-?[\d.]+")  # never simulated, and needs no search
 
 
 class HypothesisRequest(FitRequest):
@@ -76,6 +79,11 @@ def prepare(request: HypothesisRequest, context: Context) -> Work:
     return work
 
 
+def is_instant(request: HypothesisRequest) -> bool:
+    texts = request.null_hypothesis, request.alternative
+    return all(text is None or _AGAINST_A_NUMBER.fullmatch(text) for text in texts) and request.has_instant_fit()
+
+
 TEST = Operation(
     name="test",
     summary="Which hypothesis?",
@@ -100,4 +108,5 @@ TEST = Operation(
             "seed": 1,
         },
     },
+    is_instant=is_instant,
 )
