@@ -95,11 +95,12 @@ def test_no_name_becomes_a_formula_in_a_spreadsheet(separator):
 )
 def test_parameters_are_chosen_by_variable_or_by_element(wanted, names):
     draws = make_draws()
-    chosen = select(draws, wanted)
+    selection = select(draws.variables, wanted)
+    chosen = Draws(selection.variables, selection.values(lambda start, stop: draws.values[start:stop]))
     assert chosen.element_names == names
     assert np.array_equal(chosen.values, draws.values[[draws.element_names.index(name) for name in names]])
 
 
 def test_an_unknown_parameter_is_named():
     with pytest.raises(InvalidInput, match=r"`sigma`\. It has mu, theta"):
-        select(make_draws(), ["mu,sigma"])
+        select(VARIABLES, ["mu,sigma"])
