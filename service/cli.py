@@ -1,6 +1,7 @@
 """The `bayesd` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -58,6 +59,23 @@ def worker(data_dir: DataDir = None, database_url: DatabaseUrl = None, workers: 
     from service import server
 
     server.work(settings)
+
+
+@app.command()
+def run(
+    operation: Annotated[str, typer.Argument(help="As in the route: posterior, ab-test and so on.")],
+    request: Annotated[typer.FileBinaryRead, typer.Argument(help="A file with the JSON request, or - to read it in.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON on a terminal too.")] = False,
+) -> None:
+    """Answer one request with no server: as tables on a terminal, as JSON when piped."""
+    from service import terminal
+    from service.answering import BY_NAME
+
+    if operation not in BY_NAME:
+        raise typer.BadParameter(f"Choose from {', '.join(BY_NAME)}.", param_hint="OPERATION")
+    as_json = as_json or not sys.stdout.isatty()
+    folder = Path(request.name).parent
+    raise typer.Exit(terminal.run(BY_NAME[operation], request.read(), folder, read_settings(), as_json))
 
 
 @app.command()

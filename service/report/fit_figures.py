@@ -1,0 +1,136 @@
+"""The plots that need the fit itself: its densities, its prior, its predictions and its chains."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.arrays import Floats
+from engine.distributions.base import Distribution
+from engine.draws import Draws
+from engine.errors import EngineError
+from engine.kernels.summaries import smoothed_density
+from engine.model import Model
+from engine.posterior import Posterior, find_element
+from service.report import plots
+from service.report.figures import Figure
+from service.report.plots import Belief, Curve
+from service.report.replicates import MOST_ROWS, replicate
+from service.report.tables import Summaries, by_variable, leading_names
+
+MOST_PANELS = 6
+MOST_TRACES = 4
+MOST_COLUMNS = 2
+MOST_BARS = 60
+CURVE_POINTS = 200
+WIDEST_WHOLE_PRIOR = 5  # a prior up to so many times as wide as the posterior is shown whole
+_SHOWN_MASS = np.array([0.002, 0.998])
+
+
+class _Marginal(NamedTuple):
+    """One element's distribution: exact, or else its draws in rising order."""
+
+    known: Distribution | Floats
+    discrete: bool
+
+    @classmethod
+    def of(cls, name: str, posterior: Posterior) -> "_Marginal":
+        variable, index = find_element(posterior.variables, name)
+        exact = posterior.marginal(variable, index)
+        if exact:
+            return cls(exact, variable.discrete)
+        draws = posterior.draws.by_variable[variable.name].reshape(variable.size, -1)
+        return cls(np.sort(draws[index]), variable.discrete)
+
+    def ends(self) -> Floats:
+        if isinstance(self.known, Distribution):
+            return np.asarray(self.known.quantile(_SHOWN_MASS), float)
+        return np.quantile(self.known, _SHOWN_MASS, method="nearest")
+
+    def curve(self, points: Floats) -> Curve:
+        if isinstance(self.known, Distribution):
+            return Curve(points, np.exp(self.known.log_density(points)))
+        if self.discrete:
+            return Curve(points, (self.known == points[:, None]).mean(axis=1))
+        # Smoothing must not spill past a bound, and the draws show where one is.
+        is_inside = (self.known[0] <= points) & (points <= self.known[-1])
+        return Curve(points, smoothed_density(self.known, points) * is_inside)
+
+
+def belief_figure(posterior: Posterior, summaries: Summaries) -> Iterator[Figure]:
+    # Long vectors have their forest plots, unless there is nothing else.
+    few = [name for group in by_variable(summaries).values() if len(group) <= 2 for name in group]
+    names = leading_names(few or list(summaries), MOST_PANELS)
+    try:
+        prior = posterior.prior()
+        priors = {name: _Marginal.of(name, prior) for name in names} if prior else {}
+        why_none = "The prior is improper, so it has no curve."
+    except EngineError:
+        priors, why_none = {}, "The prior could not be simulated quickly, so it is left out."
+    with np.errstate(all="ignore"):
+        panels = [_belief(name, _Marginal.of(name, posterior), priors.get(name), summaries) for name in names]
+    if drawn := [panel for panel in panels if panel]:
+        if priors:
+            caption = "What was believed before the data and after. Where the two match, the data said little."
+            yield Figure("Prior against posterior", caption, plots.beliefs(drawn))
+        else:
+            yield Figure("The posterior", f"How plausible each value is. {why_none}", plots.beliefs(drawn))
+
+
+def _belief(name: str, after: _Marginal, before: _Marginal | None, summaries: Summaries) -> Belief | None:
+    ends = after.ends()
+    if before:
+        both = np.concatenate([ends, before.ends()])
+        if after.discrete or np.ptp(both) <= WIDEST_WHOLE_PRIOR * np.ptp(ends):
+            ends = np.array([both.min(), both.max()])
+    if not plots.can_draw(ends) or not (after.discrete or np.ptp(ends)):
+        return None
+    points = np.linspace(ends[0], ends[1], CURVE_POINTS)
+    ticks = None
+    if after.discrete:
+        points = np.unique(np.linspace(ends[0], ends[1], MOST_BARS).round())
+        ticks = _value_names(points, list(summaries[name].get("probabilities") or ()))
+    curve = after.curve(points)
+    return Belief(name, curve, before and before.curve(points), ticks) if plots.can_draw(curve.heights) else None
+
+
+def _value_names(values: Floats, keys: list[str]) -> list[str]:
+    """A finite model's states have names, in the order of their values."""
+    are_named = not all(key.lstrip("-").isdigit() for key in keys) and values[0] >= 0 and values[-1] < len(keys)
+    return [keys[int(value)] if are_named else f"{value:.0f}" for value in values]
+
+
+def predictive_figures(model: Model, posterior: Posterior) -> Iterator[Figure]:
+    title = "The data against the posterior predictive"
+    try:
+        columns = list(itertools.islice(replicate(model, posterior), MOST_COLUMNS))
+    except EngineError as error:
+        yield Figure(title, f"New data could not be simulated. {error.detail}", None)
+        return
+    for name, observed, simulated in columns:
+        if not plots.can_draw([observed.min(), observed.max()]):
+            continue
+        if len(observed) == 1:
+            caption = "What the fitted model would expect of a repeat. The data should lie within the bulk of it."
+        else:
+            caption = "If the model suits the data, most dots lie within the band of data simulated from it."
+            caption += f" The plot uses {MOST_ROWS:,} rows, chosen at random." * (len(observed) == MOST_ROWS)
+        yield Figure(title, caption, plots.predictive(name, observed, simulated))
+
+
+def chain_figure(draws: Draws, summaries: Summaries) -> Iterator[Figure]:
+    """The elements that mixed worst, one from each variable in turn."""
+    checked = [name for name, summary in summaries.items() if summary.get("ess_bulk") is not None]
+    worst_first = sorted(checked, key=lambda name: summaries[name]["ess_bulk"])
+    shown = {name: draws.values[draws.element_names.index(name)] for name in leading_names(worst_first, MOST_TRACES)}
+    shown = {name: values for name, values in shown.items() if plots.can_draw([values.min(), values.max()])}
+    if shown:
+        diverging = draws.statistics.get("diverging")
+        caption = (
+            "The parameters that were hardest to simulate, with a colour for each chain. Healthy traces overlap like "
+            "noise, and healthy ranks lie near the dotted line."
+        )
+        if diverging is not None and diverging.any():
+            caption += " Red crosses mark divergences."
+        yield Figure("Traces and ranks", caption, plots.chains(shown, diverging))

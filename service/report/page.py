@@ -1,0 +1,76 @@
+"""A finished job as one HTML page. Importing this imports Matplotlib."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache
+
+import jinja2
+
+from engine.control import Control
+from service import __version__
+from service.answering import BY_NAME
+from service.encoding import parse, to_json
+from service.operations.requests import FitRequest
+from service.report.figures import Figure, result_figures, summaries_of
+from service.report.fit_figures import belief_figure, chain_figure, predictive_figures
+from service.report.question import question_tables
+from service.report.tables import result_tables
+from service.report.verdict import Outcome, provenance, verdict_on
+from service.storage.jobs import JobRow
+from service.storage.storage import Storage
+
+POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+SHORT_TABLE = 25  # rows; longer tables go below the plots
+FIT_SECONDS = 5  # for simulating the prior and new data; a plot that needs longer is left out
+
+
+@cache
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader("service.report", "")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.get_template("page.html")
+
+
+def render(job: JobRow, storage: Storage, control: Control) -> str:
+    outcome = Outcome(job.operation, storage.jobs.request(job.id), storage.jobs.result(job.id))
+    finished = datetime.fromtimestamp(job.finished_at, UTC)
+    return _template().render(
+        title=job.name or BY_NAME["posterior" if job.operation == "sample" else job.operation].summary,
+        subtitle=f"{job.operation} job {job.id}, finished {finished:%Y-%m-%d %H:%M} UTC",
+        verdict=verdict_on(outcome),
+        warnings=outcome.result["warnings"],
+        tables=result_tables(outcome.result, outcome.level),
+        figures=list(_figures(job, outcome, storage, control)),
+        question=question_tables(outcome),
+        provenance=provenance(outcome.result),
+        short_table=SHORT_TABLE,
+        policy=POLICY,
+        version=__version__,
+    )
+
+
+def _figures(job: JobRow, outcome: Outcome, storage: Storage, control: Control) -> Iterator[Figure]:
+    is_exact = outcome.result["method"] == "exact"
+    if job.operation == "sample":
+        source = {"job": job.id}
+    elif job.operation == "posterior" and is_exact and outcome.request.get("model"):
+        source = {"model": outcome.request["model"]}  # solving it again is quick
+    else:
+        yield from result_figures(outcome)
+        if job.operation == "posterior":
+            yield Figure("More plots", "This job kept no draws. Submit it as `sample` for more plots.", None)
+        return
+
+    context = storage.context(job.owner, job.id)
+    model, fit = parse(FitRequest, to_json({**source, "seed": job.seed})).plan(context)
+    posterior = fit(replace(control, deadline=time.monotonic() + FIT_SECONDS))
+    checks = list(predictive_figures(model, posterior))  # first, as a slow prior may use up the time
+    yield from belief_figure(posterior, outcome.result["parameters"])
+    yield from result_figures(outcome)
+    yield from checks
+    if not is_exact:
+        yield from chain_figure(context.fit(job.id).draws, summaries_of(outcome))

@@ -1,0 +1,164 @@
+"""What a result says and how far to trust it, in words for someone who is not a statistician."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from service.report.tables import Summaries, by_variable
+from service.report.wording import ends_of, interval, level_name, number, percent, spell, spread_of
+
+DEFAULT_LEVEL = 0.95
+NAMED_ESTIMATES = 4
+CLEAR_LEAD = 0.95  # the probability from which an arm or a model is called the best
+# Bayes factors from which the evidence earns each word (Lee and Wagenmakers' reading of Jeffreys' scale).
+_EVIDENCE = {30: "very strong", 10: "strong", 3: "moderate", 1: "only weak"}
+
+
+class Outcome(NamedTuple):
+    """A request and its result, both as plain JSON values."""
+
+    operation: str
+    request: Mapping[str, Any]
+    result: Mapping[str, Any]
+
+    @property
+    def level(self) -> float:
+        return self.request.get("level", DEFAULT_LEVEL)
+
+
+class Verdict(NamedTuple):
+    findings: list[str]
+    trust: str
+    grade: Literal["sound", "caution", "unsound"]
+
+
+def verdict_on(outcome: Outcome) -> Verdict:
+    result = outcome.result
+    if not result["diagnostics"]["converged"]:
+        advice = "The computation failed its checks, so the figures may be far off. The warnings say what to try."
+        return Verdict(["Do not act on these numbers."], advice, "unsound")
+    findings = _FINDINGS[outcome.operation](outcome) if outcome.operation in _FINDINGS else []
+    checked = "The computation is exact." if result["method"] == "exact" else "The computation passed its checks."
+    if result["warnings"]:
+        return Verdict(findings, f"{checked} Read the warnings before you act on it.", "caution")
+    return Verdict(findings, f"{checked} The answer holds as far as the model suits the data.", "sound")
+
+
+def provenance(result: Mapping[str, Any]) -> str:
+    """The method, the seed and the diagnostics, in a line."""
+    facts = {"method": result["method"], "seed": result["seed"] and str(result["seed"]), **result["diagnostics"]}
+    return " · ".join(f"{name.replace('_', ' ')}: {spell(value)}" for name, value in facts.items() if value is not None)
+
+
+def _estimate(name: str, summary: Mapping[str, Any], level: float) -> str:
+    if None in ends_of(summary):
+        chances = summary.get("probabilities")
+        if not chances:
+            return f"{name} is too uncertain to put a range on."
+        likeliest = max(chances, key=chances.__getitem__)
+        return f"{name} is most likely {likeliest}, with probability {percent(chances[likeliest])}."
+    median = number(summary["median"], spread_of(summary))
+    return f"{name} is about {median}, and with {level_name(level)} probability from {interval(summary)}."
+
+
+def _estimates(summaries: Summaries, level: float) -> list[str]:
+    """Of a few quantities, passing over the long vectors."""
+    names = [name for group in by_variable(summaries).values() if len(group) <= NAMED_ESTIMATES for name in group]
+    findings = [_estimate(name, summaries[name], level) for name in names[:NAMED_ESTIMATES]]
+    if others := len(summaries) - len(findings):
+        findings.append(
+            f"{others:,} {'more ' * bool(findings)}{'value was' if others == 1 else 'values were'} estimated."
+        )
+    return findings
+
+
+def _posterior(outcome: Outcome) -> list[str]:
+    return _estimates({**outcome.result["quantities"], **outcome.result["parameters"]}, outcome.level)
+
+
+def _predict(outcome: Outcome) -> list[str]:
+    predictions = outcome.result["predictions"]
+    if len(predictions) > 1:
+        return [f"There are {len(predictions):,} predictions, each with the range that it is likely to fall in."]
+    return [_estimate("The prediction", summary, outcome.level) for summary in predictions]
+
+
+def _test(outcome: Outcome) -> list[str]:
+    null, log_factor = outcome.request["null_hypothesis"], outcome.result["log_bayes_factor_10"]
+    findings = [f"The probability that {null} is {percent(outcome.result['probability_null'])}."]
+    if log_factor is not None:
+        strength = next(word for factor, word in _EVIDENCE.items() if abs(log_factor) >= math.log(factor))
+        findings.append(f"The data are {strength} evidence {'against' if log_factor > 0 else 'for'} it.")
+    return findings
+
+
+def _leader(entries: list[Mapping[str, Any]], field: str, kind: str) -> tuple[Mapping[str, Any], str]:
+    best = max(entries, key=lambda entry: entry[field])
+    chance = f"the probability that it is the best is {percent(best[field])}"
+    if best[field] >= CLEAR_LEAD:
+        return best, f"{best['name']} is the best {kind}: {chance}."
+    return best, f"No {kind} is clearly the best. {best['name']} leads, and {chance}."
+
+
+def _compare(outcome: Outcome) -> list[str]:
+    models = [model for model in outcome.result["models"] if model["probability"] is not None]
+    return [_leader(models, "probability", "model")[1]] if models else []
+
+
+def _ab_test(outcome: Outcome) -> list[str]:
+    arms = outcome.result.get("arms")
+    if not arms:
+        return [f"The arms to play next are {spell(outcome.result['chosen'])}."]
+    best, finding = _leader(arms, "probability_best", "arm")
+    findings = [finding]
+    if best is not arms[0] and best.get("difference"):
+        findings.append(_estimate(f"Its lead over {arms[0]['name']}", best["difference"], outcome.level))
+    if best["expected_loss"] is not None:
+        findings.append(f"Choosing it now has an expected loss of {number(best['expected_loss'])}.")
+    return findings
+
+
+def _decide(outcome: Outcome) -> list[str]:
+    result = outcome.result
+    if result.get("rows"):
+        return [f"The best choice for each of the {len(result['rows']):,} rows is below."]
+    kind = "estimate" if result.get("action") is None else "action"
+    return [f"The best {kind} is {spell(result.get(kind))}, with an expected loss of {spell(result['expected_loss'])}."]
+
+
+def _risk(outcome: Outcome) -> list[str]:
+    findings = []
+    for field, measure in [("bayes_risk", "on average over the prior"), ("max_risk", "in the worst case")]:
+        if rules := [rule for rule in outcome.result.get("rules") or () if rule.get(field) is not None]:
+            best = min(rules, key=lambda rule: rule[field])
+            findings.append(f"The rule with the least risk {measure} is {best['name']}, at {number(best[field])}.")
+    return findings
+
+
+def _calibrate(outcome: Outcome) -> list[str]:
+    claims = {
+        "coverage": f"The {level_name(outcome.level)} interval holds the truth",
+        "stop_probability": "The study stops with a finding",
+        "wrong_stop_probability": "It stops with a wrong finding",
+    }
+    shares = {claim: outcome.result.get(field) for field, claim in claims.items()}
+    return [f"{claim} {percent(share)} of the time." for claim, share in shares.items() if share is not None]
+
+
+def _integrate(outcome: Outcome) -> list[str]:
+    estimate, error = outcome.result["estimate"], outcome.result["standard_error"]
+    return [f"The expectation is {number(estimate, error)}, with a standard error of {number(error, error)}."]
+
+
+_FINDINGS: dict[str, Callable[[Outcome], list[str]]] = {
+    "posterior": _posterior,
+    "sample": _posterior,
+    "predict": _predict,
+    "test": _test,
+    "compare": _compare,
+    "ab-test": _ab_test,
+    "decide": _decide,
+    "risk": _risk,
+    "calibrate": _calibrate,
+    "integrate": _integrate,
+}
