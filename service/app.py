@@ -10,16 +10,19 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from service import __version__, problems
-from service.http import system
+from service.datasets import routes as datasets
+from service.export import routes as export
+from service.http import documentation, system
 from service.http.gateway import Gateway
 from service.http.messages import problem_reply
 from service.http.openapi import PROBLEM_RESPONSES, build_document
 from service.http.operations import add_operation_routes
 from service.jobs import routes as jobs
+from service.report import routes as report
 from service.runtime import Runtime
 from service.settings import Settings
 
-ROUTERS = (jobs.router, system.router)
+ROUTERS = (jobs.router, export.router, report.router, datasets.router, system.router, documentation.router)
 
 DESCRIPTION = """Bayesian inference over HTTP: exact where an exact answer exists, and by simulation otherwise.
 
