@@ -29,9 +29,8 @@ _FILE_BODY = {
     "required": True,
     "description": "The file itself, CSV or Parquet. Its content tells which, whatever the Content-Type says.",
     "content": {
-        "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
-        "text/csv": {
-            "schema": {"type": "string"},
+        "application/octet-stream": {
+            "schema": {"type": "string", "format": "binary"},
             "examples": {"Sales": {"summary": "Sales", "value": "shop,price,sold\nnorth,2.5,31\nsouth,2.9,24\n"}},
         },
     },

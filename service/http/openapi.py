@@ -1,6 +1,6 @@
 """The OpenAPI document: what FastAPI makes of the routes, completed and made fit for client generators."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import FastAPI
@@ -10,9 +10,9 @@ from pydantic.json_schema import models_json_schema
 
 from service import problems
 from service.http.gateway import OPEN_PATHS
+from service.http.generators import suit_generators
 
 _REFERENCE = "#/components/schemas/{model}"
-_FORMATS = {"number": "double", "integer": "int64"}  # without them, Go and Java clients use 32 bits
 
 # Declared on every route.
 PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
@@ -60,8 +60,6 @@ def build_document(api: FastAPI) -> dict[str, Any]:
     replies = components.get("schemas", {})
     models: list[type[BaseModel]] = [problems.ProblemDetails, *_body_schemas.values()]
     requests = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)[1]["$defs"]
-    for schema in [*replies.values(), *requests.values()]:
-        _suit_generators(schema)
     for name, schema in replies.items():
         if requests.get(name, schema).get("properties", {}).keys() != schema.get("properties", {}).keys():
             raise TypeError(f"Two different schemas are named {name}.")
@@ -74,26 +72,5 @@ def build_document(api: FastAPI) -> dict[str, Any]:
         for route in routes.values():
             if path not in OPEN_PATHS:
                 route["security"] = [{"key": []}, {}]
-            for parameter in route.get("parameters", ()):
-                _suit_generators(parameter["schema"])
+    suit_generators(document)
     return document
-
-
-def _suit_generators(schema: dict[str, Any]) -> None:
-    for part in _parts(schema):
-        if part.get("type") in _FORMATS:
-            part.setdefault("format", _FORMATS[part["type"]])
-        if part.get("default", ...) is None:
-            del part["default"]
-        if part is not schema:  # generators name types after titles, which Pydantic makes up for every field
-            part.pop("title", None)
-
-
-def _parts(schema: Any) -> Iterator[dict[str, Any]]:
-    """A schema and every schema written inside it."""
-    if not isinstance(schema, dict):
-        return
-    yield schema
-    inner = [schema.get("items"), schema.get("additionalProperties"), *schema.get("properties", {}).values()]
-    for part in [*inner, *schema.get("anyOf", ()), *schema.get("oneOf", ())]:
-        yield from _parts(part)
