@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from service.report import plots
 from service.report.plots import Curve, Estimate
-from service.report.tables import Summaries, by_variable
+from service.report.tables import by_variable
 from service.report.verdict import Outcome
 from service.report.wording import ends_of, level_name
 
@@ -54,12 +54,8 @@ def _bars(title: str, caption: str, entries: Sequence[Mapping[str, Any]], field:
         yield Figure(title, caption, plots.bars(dict(known), are_probabilities))
 
 
-def summaries_of(outcome: Outcome) -> Summaries:
-    return {**outcome.result["quantities"], **outcome.result["parameters"]}
-
-
 def _groups(outcome: Outcome) -> Iterator[Figure]:
-    summaries = summaries_of(outcome)
+    summaries = outcome.summaries
     vectors = [(variable, names) for variable, names in by_variable(summaries).items() if len(names) > 2]
     # The last are derived from the others, and so are on the scale that people care about.
     for variable, names in vectors[::-1][:MOST_FORESTS]:

@@ -18,6 +18,7 @@ from service.report.figures import Figure
 from service.report.plots import Belief, Curve
 from service.report.replicates import MOST_ROWS, replicate
 from service.report.tables import Summaries, by_variable, leading_names
+from service.report.wording import named_values
 
 MOST_PANELS = 6
 MOST_TRACES = 4
@@ -90,15 +91,10 @@ def _belief(name: str, after: _Marginal, before: _Marginal | None, summaries: Su
     ticks = None
     if after.discrete:
         points = np.unique(np.linspace(ends[0], ends[1], MOST_BARS).round())
-        ticks = _value_names(points, list(summaries[name].get("probabilities") or ()))
+        names = dict(enumerate(named_values(summaries[name])))
+        ticks = [names.get(int(value), f"{value:.0f}") for value in points]
     curve = after.curve(points)
     return Belief(name, curve, before and before.curve(points), ticks) if plots.can_draw(curve.heights) else None
-
-
-def _value_names(values: Floats, keys: list[str]) -> list[str]:
-    """A finite model's states have names, in the order of their values."""
-    are_named = not all(key.lstrip("-").isdigit() for key in keys) and values[0] >= 0 and values[-1] < len(keys)
-    return [keys[int(value)] if are_named else f"{value:.0f}" for value in values]
 
 
 def predictive_figures(model: Model, posterior: Posterior) -> Iterator[Figure]:

@@ -13,7 +13,7 @@ from service import __version__
 from service.answering import BY_NAME
 from service.encoding import parse, to_json
 from service.operations.requests import FitRequest
-from service.report.figures import Figure, result_figures, summaries_of
+from service.report.figures import Figure, result_figures
 from service.report.fit_figures import belief_figure, chain_figure, predictive_figures
 from service.report.question import question_tables
 from service.report.tables import result_tables
@@ -73,4 +73,4 @@ def _figures(job: JobRow, outcome: Outcome, storage: Storage, control: Control) 
     yield from result_figures(outcome)
     yield from checks
     if not is_exact:
-        yield from chain_figure(context.fit(job.id).draws, summaries_of(outcome))
+        yield from chain_figure(context.fit(job.id).draws, outcome.summaries)

@@ -42,8 +42,10 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
     "axes.prop_cycle": cycler(color=SERIES),
-    "axes.formatter.limits": (-4, 7),
+    "axes.formatter.limits": (-6, 10),
+    "axes.formatter.useoffset": False,
     "legend.frameon": False,
+    "figure.constrained_layout.wspace": 0.06,
     "figure.constrained_layout.use": True,
 }
 _drawing = threading.Lock()  # Matplotlib's settings and font cache are global
@@ -113,7 +115,7 @@ def beliefs(panels: Sequence[Belief]) -> Figure:
             axes.fill_between(*posterior, color=BLUE, alpha=0.2, linewidth=0)
             (legend["Posterior"],) = axes.plot(*posterior, color=BLUE)
             axes.margins(x=0)
-            axes.xaxis.set_major_locator(MaxNLocator(12 // columns + 1, steps=[1, 2, 5, 10]))
+            axes.xaxis.set_major_locator(MaxNLocator(12 // columns, steps=[1, 2, 5, 10]))
         if prior:
             (legend["Prior"],) = axes.plot(*prior, "o" if ticks else "--", color=ORANGE)
             axes.set_ylim(

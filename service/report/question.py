@@ -17,7 +17,7 @@ _SHOWN_ELSEWHERE = ("model", "models", "arms", "seed", "time_limit_seconds", "de
 def question_tables(outcome: Outcome) -> Iterator[TextTable]:
     request = outcome.request
     if model := request.get("model"):
-        yield _facts("The model", {**model, "prior": outcome.result.get("prior") or model.get("prior")})
+        yield _facts("The model", {**model, "prior": None} if outcome.result.get("prior") else model)
     for entry in (request.get("models") or ())[:MOST_MODELS]:
         yield _facts(f"The model {entry['name']}", entry["model"])
     if arms := request.get("arms"):

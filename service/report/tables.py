@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from service.operations.results import OperationResult
-from service.report.wording import heading, interval, is_summary, level_name, number, spell, spread_of
+from service.report.wording import heading, interval, is_summary, level_name, named_values, number, spell, spread_of
 
 Summaries = Mapping[str, Mapping[str, Any]]
 
@@ -68,12 +68,15 @@ def _summary_tables(title: str, summaries: Summaries, level: float) -> Iterator[
     headings = ["", "Mean", "SD", "Median", f"{level_name(level)} interval", *map(level_name, quantiles)]
     rows = []
     for name, summary in shown.items():
+        if named_values(summary):
+            continue  # the mean of some names says nothing
         spread = spread_of(summary)
         row = [name, *(number(summary[field], spread) for field in ("mean", "sd", "median")), interval(summary)]
         row += [number(value, spread) for value in _quantiles(summary, quantiles)]
         row += [spell(None) if summary.get(f) is None else format(summary[f], _CHECKS[f][1]) for f in checks]
         rows.append(row)
-    yield TextTable(title, headings + [_CHECKS[field][0] for field in checks], rows, len(summaries) - len(shown))
+    if rows:
+        yield TextTable(title, headings + [_CHECKS[field][0] for field in checks], rows, len(summaries) - len(shown))
 
     points = [{"name": name, **point} for name, summary in shown.items() for point in summary.get("points") or ()]
     if points:
@@ -83,7 +86,9 @@ def _summary_tables(title: str, summaries: Summaries, level: float) -> Iterator[
         for name, summary in shown.items()
         for value, probability in (summary.get("probabilities") or {}).items()
     ]
-    if 0 < len(chances) <= MOST_ROWS // 4:
+    if chances and (len(chances) <= MOST_ROWS // 4 or not rows):
+        if len(chances) > MOST_ROWS:
+            chances.sort(key=lambda chance: -chance["probability"])
         yield from _record_tables("Probabilities", chances, level)
 
 

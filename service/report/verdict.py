@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from service.report.tables import Summaries, by_variable
-from service.report.wording import ends_of, interval, level_name, number, percent, spell, spread_of
+from service.report.wording import ends_of, level_name, named_values, number, percent, spell, spread_of
 
 DEFAULT_LEVEL = 0.95
 NAMED_ESTIMATES = 4
@@ -24,6 +24,11 @@ class Outcome(NamedTuple):
     @property
     def level(self) -> float:
         return self.request.get("level", DEFAULT_LEVEL)
+
+    @property
+    def summaries(self) -> Summaries:
+        """Of a `posterior` or `sample`. The quantities come first, since they are what was asked about."""
+        return {**self.result["quantities"], **self.result["parameters"]}
 
 
 class Verdict(NamedTuple):
@@ -46,34 +51,44 @@ def verdict_on(outcome: Outcome) -> Verdict:
 
 def provenance(result: Mapping[str, Any]) -> str:
     """The method, the seed and the diagnostics, in a line."""
-    facts = {"method": result["method"], "seed": result["seed"] and str(result["seed"]), **result["diagnostics"]}
+    facts = {
+        "method": result["method"],
+        "seed": None if result["seed"] is None else str(result["seed"]),
+        **result["diagnostics"],
+    }
     return " · ".join(f"{name.replace('_', ' ')}: {spell(value)}" for name, value in facts.items() if value is not None)
 
 
 def _estimate(name: str, summary: Mapping[str, Any], level: float) -> str:
-    if None in ends_of(summary):
-        chances = summary.get("probabilities")
-        if not chances:
-            return f"{name} is too uncertain to put a range on."
+    chances = summary.get("probabilities")
+    if chances and (len(chances) == 2 or named_values(summary)):
         likeliest = max(chances, key=chances.__getitem__)
-        return f"{name} is most likely {likeliest}, with probability {percent(chances[likeliest])}."
-    median = number(summary["median"], spread_of(summary))
-    return f"{name} is about {median}, and with {level_name(level)} probability from {interval(summary)}."
+        return f"{name} is most likely {likeliest}, with a probability of {percent(chances[likeliest])}."
+    if None in ends_of(summary):
+        return f"{name} has no range that can be stated."
+    spread = None if chances else spread_of(summary)
+    median, lower, upper = (number(value, spread) for value in (summary["median"], *ends_of(summary)))
+    return f"{name} is about {median}, and lies between {lower} and {upper} with {level_name(level)} probability."
 
 
 def _estimates(summaries: Summaries, level: float) -> list[str]:
-    """Of a few quantities, passing over the long vectors."""
-    names = [name for group in by_variable(summaries).values() if len(group) <= NAMED_ESTIMATES for name in group]
-    findings = [_estimate(name, summaries[name], level) for name in names[:NAMED_ESTIMATES]]
-    if others := len(summaries) - len(findings):
-        findings.append(
-            f"{others:,} {'more ' * bool(findings)}{'value was' if others == 1 else 'values were'} estimated."
-        )
-    return findings
+    """Of the first few quantities, with a long vector in one sentence."""
+    findings = []
+    for variable, names in by_variable(summaries).items():
+        medians = {name: summaries[name]["median"] for name in names if summaries[name]["median"] is not None}
+        if len(medians) < NAMED_ESTIMATES:
+            findings += [_estimate(name, summaries[name], level) for name in names[:NAMED_ESTIMATES]]
+        else:
+            ends = [pick(medians, key=medians.__getitem__) for pick in (min, max)]
+            low, high = (f"{number(medians[name], spread_of(summaries[name]))} for {name}" for name in ends)
+            findings.append(f"The {len(names):,} values of {variable} run from about {low} to {high}.")
+        if len(findings) >= NAMED_ESTIMATES:
+            break
+    return findings[:NAMED_ESTIMATES]
 
 
 def _posterior(outcome: Outcome) -> list[str]:
-    return _estimates({**outcome.result["quantities"], **outcome.result["parameters"]}, outcome.level)
+    return _estimates(outcome.summaries, outcome.level)
 
 
 def _predict(outcome: Outcome) -> list[str]:
