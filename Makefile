@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench openapi
+.PHONY: run test lint bench openapi generators
 
 run: .venv/installed
 	$(BIN)/bayesd serve
@@ -20,6 +20,12 @@ bench: .venv/installed-dev
 
 openapi: .venv/installed
 	$(BIN)/bayesd openapi > openapi/openapi.json
+
+# For the tests of generated clients. Apart from .venv, because the generators pin other versions.
+generators:
+	$(PYTHON) -m venv tests/clients/.venv
+	tests/clients/.venv/bin/pip install --quiet --requirement tests/clients/requirements.txt
+	npm ci --prefix tests/clients --no-audit --no-fund
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
