@@ -22,6 +22,10 @@ class InvalidInput(EngineError):
     code = "invalid-request"
 
 
+class TooManyValues(InvalidInput):
+    """More draws × parameters than `Limits.stored_values`."""
+
+
 class ImproperPrior(EngineError):
     code = "improper-prior"
 

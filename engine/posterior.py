@@ -12,7 +12,7 @@ from engine.control import Control
 from engine.diagnostics.summaries import list_names, summarise_draws
 from engine.distributions.base import Distribution
 from engine.draws import Draws, Variable
-from engine.errors import Caveat, InvalidInput
+from engine.errors import Caveat, InvalidInput, TooManyValues
 from engine.limits import Limits
 from engine.summary import Summary, SummarySettings
 
@@ -172,7 +172,7 @@ class ExactPosterior(Posterior):
 
 def check_stored_values(values: int, limits: Limits) -> None:
     if values > limits.stored_values:
-        raise InvalidInput(
+        raise TooManyValues(
             f"Draws × parameters comes to {values:,}, and the limit is {limits.stored_values:,}. Ask for fewer draws.",
             "method",
         )

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import Field, ValidationError, create_model
 from pydantic_core import to_json as item_to_json
 
 from engine.control import Control
-from engine.errors import Cancelled, InvalidInput, TimeLimit
-from service.encoding import draws_by_name, parse, to_json
+from engine.errors import Cancelled, InvalidInput, TimeLimit, TooManyValues
+from service.encoding import draws_by_name, explain, parse, to_json
 from service.operations.base import Operation, OperationRequest
 from service.operations.table import OPERATIONS
 from service.problems import as_problem, too_large
@@ -41,17 +41,14 @@ def answer(
     seconds = time_limit(request, settings, as_job=False)
     deadline = min(control.deadline, time.monotonic() + seconds)
     control = Control(deadline, control.is_cancelled, control.on_progress, control.threads)
-    job_route = f"POST /v1/jobs/{operation.name}"
+    context = storage.context(owner)
+    context.limits = settings.reply_limits if operation.name == "sample" else settings.sync_limits
     try:
-        result, draws = operation.prepare(request, storage.context(owner))(control)
-    except TimeLimit as error:
-        raise TimeLimit(f"{error.detail} Send the same body to {job_route}, which allows longer.") from None
-    if draws is None:
-        return to_json(result)
-    if draws.values.size > settings.max_reply_values:
-        limit = settings.name_limit("max_reply_values")
-        raise InvalidInput(f"There are too many draws for one reply: {limit}. Send the same body to {job_route}.")
-    return to_json({**result, "draws": draws_by_name(draws)})
+        result, draws = operation.prepare(request, context)(control)
+    except (TimeLimit, TooManyValues) as error:
+        advice = f"Send the same body to POST /v1/jobs/{operation.name}, where the limit is higher."
+        raise type(error)(f"{error.detail} {advice}", *error.path) from None
+    return to_json(result if draws is None else {**result, "draws": draws_by_name(draws)})
 
 
 def answer_body(name: str, body: bytes, owner: str, storage: Storage, control: Control) -> bytes:
@@ -62,9 +59,12 @@ def answer_body(name: str, body: bytes, owner: str, storage: Storage, control: C
 def answer_batch(name: str, body: bytes, owner: str, storage: Storage, control: Control) -> bytes:
     """Answer each item or say why not. The items share one time limit."""
     operation, settings = BY_NAME[name], storage.settings
-    items = parse(_lenient_batch(operation.request), body).items  # type: ignore[arg-type, attr-defined]
-    if len(items) > settings.max_batch_items:
-        raise too_large("The batch", settings.name_limit("max_batch_items"))
+    try:
+        items = _lenient_batch(name, settings.max_batch_items).model_validate_json(body).items
+    except ValidationError as failure:
+        if failure.errors(include_input=False)[0]["type"] == "too_long":
+            raise too_large("The batch", settings.name_limit("max_batch_items")) from None
+        raise explain(failure, body) from None
     control = replace(control, deadline=time.monotonic() + settings.sync_seconds)
     outcomes = []
     for item in items:
@@ -80,7 +80,7 @@ def answer_batch(name: str, body: bytes, owner: str, storage: Storage, control: 
 
 
 @cache
-def _lenient_batch(request: type[OperationRequest]) -> type[BaseModel]:
-    """Validates a whole batch in one pass, and leaves each invalid item as it came."""
-    item = Annotated[request | Any, Field(union_mode="left_to_right")]  # type: ignore[valid-type]
-    return create_model("Batch", __base__=RequestSchema, items=list[item])
+def _lenient_batch(name: str, most_items: int) -> Any:
+    """A schema that validates a whole batch in one pass, and leaves each invalid item as it came."""
+    item = Annotated[BY_NAME[name].request | Any, Field(union_mode="left_to_right")]  # type: ignore[valid-type]
+    return create_model("Batch", __base__=RequestSchema, items=(list[item], Field(max_length=most_items)))

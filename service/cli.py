@@ -79,6 +79,14 @@ def run(
 
 
 @app.command()
+def warm_up() -> None:
+    """Compile the kernels into the cache, so that the next start is quick."""
+    from engine.warm_up import warm_up
+
+    warm_up()
+
+
+@app.command()
 def openapi() -> None:
     """Print the OpenAPI document."""
     from service.app import create_app

@@ -30,32 +30,38 @@ def draws_by_name(draws: Draws) -> dict[str, Any]:
 
 
 def parse(schema: type[Schema], body: bytes) -> Schema:
-    """Raises a problem that points at each field at fault."""
     try:
         return schema.model_validate_json(body)
     except ValidationError as failure:
-        errors = failure.errors(include_url=False, include_input=False)[:MOST_ERRORS]
+        raise explain(failure, body) from None
+
+
+def explain(failure: ValidationError, body: bytes) -> Problem:
+    """A problem that points at each field at fault."""
+    errors = failure.errors(include_url=False, include_input=False)[:MOST_ERRORS]
     if errors[0]["type"] == "json_invalid":
         reason = errors[0]["ctx"]["error"].replace("recursion limit exceeded", "nesting is limited to 200 levels")
-        raise Problem(400, "malformed-json", f"The body cannot be read as JSON: {reason}.")
+        return Problem(400, "malformed-json", f"The body cannot be read as JSON: {reason}.")
     document = from_json(body)
-    raise invalid_request([(_path_in(document, error), _message(error)) for error in errors])
+    return invalid_request([(_path_in(document, error), _message(error)) for error in errors])
 
 
-def _path_in(document: Any, error: ErrorDetails) -> Sequence[str | int]:
+def _path_in(node: Any, error: ErrorDetails) -> list[str | int]:
     """An error's location without the names of union members, which Pydantic mixes in with the keys."""
-    path: list[str | int] = []
-    *steps, last = error["loc"] or [None]
-    for step in steps if error["type"] == "missing" else error["loc"]:
-        is_key = isinstance(document, dict) and step in document
-        if step is not None and (is_key or (isinstance(document, list) and isinstance(step, int))):
-            path.append(step)
-            document = document[step]
-    if error["type"] == "missing" and last is not None:
-        path.append(last)
+    steps, absent = list(error["loc"]), []
+    if error["type"] == "missing":
+        absent = [steps.pop()]
     elif error["type"].startswith("union_tag") and error["ctx"]["discriminator"].startswith("'"):
-        path.append(error["ctx"]["discriminator"].strip("'"))
-    return path
+        absent = [error["ctx"]["discriminator"].strip("'")]
+    path, tag = [], None
+    for step in steps:
+        if step == tag:  # even if it is a key as well, as in {"type": "beta", "beta": 2}
+            tag = None
+        elif (isinstance(node, dict) and step in node) or (isinstance(node, list) and isinstance(step, int)):
+            path.append(step)
+            node = node[step]  # type: ignore[index]
+            tag = node.get("type") if isinstance(node, dict) else None
+    return path + absent
 
 
 def _message(error: ErrorDetails) -> str:

@@ -1,6 +1,8 @@
 """Everything an operator can set. Each field is read from the environment variable `BAYESD_<NAME>`."""
 
 import ipaddress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -42,6 +44,7 @@ class Settings(BaseSettings):
     max_expression_depth: PositiveInt = Limits.expression_depth
     max_parameters: PositiveInt = Limits.parameters
     max_stored_values: PositiveInt = Limits.stored_values
+    max_sync_values: PositiveInt = 100_000_000
     max_reply_values: PositiveInt = 20_000_000
     max_batch_items: PositiveInt = 10_000
     sync_seconds: PositiveFloat = 30
@@ -54,7 +57,7 @@ class Settings(BaseSettings):
     max_job_memory_bytes: PositiveInt | None = None
     cache_bytes: NonNegativeInt = 512 * MEBIBYTE
 
-    @property
+    @cached_property
     def limits(self) -> Limits:
         """The limits that the engine enforces."""
         return Limits(
@@ -64,6 +67,16 @@ class Settings(BaseSettings):
             parameters=self.max_parameters,
             stored_values=self.max_stored_values,
         )
+
+    @cached_property
+    def sync_limits(self) -> Limits:
+        """For work in the server's own process."""
+        return replace(self.limits, stored_values=min(self.max_stored_values, self.max_sync_values))
+
+    @cached_property
+    def reply_limits(self) -> Limits:
+        """For work whose draws go into the reply."""
+        return replace(self.limits, stored_values=min(self.sync_limits.stored_values, self.max_reply_values))
 
     def name_limit(self, field: str) -> str:
         """How a refusal names a limit, so that the caller knows what to ask the operator for."""

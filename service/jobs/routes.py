@@ -57,8 +57,7 @@ def _accept(runtime: Runtime, submission: Submission, fingerprint: str | None, t
     job = lifecycle.accept(submission, fingerprint, terms) if terms else lifecycle.replay(submission, fingerprint)
     if job is None:
         raise not_found("job for this Idempotency-Key any more: it has just been deleted")
-    document = job_document(job) if job.status == "queued" else _with_result(runtime, Caller(job.owner), job)
-    return json_reply(document, 202, {"Location": f"/v1/jobs/{job.id}"})
+    return json_reply(_with_result(runtime, Caller(job.owner), job), 202, {"Location": f"/v1/jobs/{job.id}"})
 
 
 for _operation in OPERATIONS:

@@ -49,7 +49,6 @@ class Storage:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.limits = settings.limits
         self.database = Database(settings)
         self.blobs = Blobs(self.database, settings)
         self.jobs = JobStore(self.database, self.blobs)
@@ -123,7 +122,7 @@ class StoredContext:
         self._storage = storage
         self._owner = owner
         self.pins = pins
-        self.limits: Limits = storage.limits
+        self.limits: Limits = storage.settings.limits
 
     def dataset(self, dataset_id: str) -> Table:
         if ("dataset", dataset_id) not in self.pins:

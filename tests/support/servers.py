@@ -43,7 +43,7 @@ class Process:
         variables |= {f"BAYESD_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [*launcher, command],
+            [*launcher, *command.split()],
             env=variables | (environment or {}),
             cwd=ROOT,
             stdout=self._log,
