@@ -78,7 +78,11 @@ def core_sharing(client: httpx.Client) -> None:
     count = 4 * CORES
     seconds_for_jobs(client, count)
     in_turn = sum(seconds_for(run_job, client, "sample", body) for body in [curve(seed) for seed in range(count)])
-    row(f"{count} jobs at once, against one at a time", f"{seconds_for_jobs(client, count) / in_turn:.2f}× the time", "1×")
+    row(
+        f"{count} jobs at once, against one at a time",
+        f"{seconds_for_jobs(client, count) / in_turn:.2f}× the time",
+        "1×",
+    )
 
 
 def beside_the_largest_body(server: Process) -> None:

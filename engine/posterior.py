@@ -12,7 +12,7 @@ from engine.control import Control
 from engine.diagnostics.summaries import list_names, summarise_draws
 from engine.distributions.base import Distribution
 from engine.draws import Draws, Variable
-from engine.errors import Caveat, InvalidInput, TooManyValues
+from engine.errors import Caveat, TooManyValues
 from engine.limits import Limits
 from engine.summary import Summary, SummarySettings
 

@@ -83,4 +83,4 @@ def answer_batch(name: str, body: bytes, owner: str, storage: Storage, control: 
 def _lenient_batch(name: str, most_items: int) -> Any:
     """A schema that validates a whole batch in one pass, and leaves each invalid item as it came."""
     item = Annotated[BY_NAME[name].request | Any, Field(union_mode="left_to_right")]  # type: ignore[valid-type]
-    return create_model("Batch", __base__=RequestSchema, items=(list[item], Field(max_length=most_items)))
+    return create_model("Batch", __base__=RequestSchema, items=(list[item], Field(max_length=most_items)))  # type: ignore[valid-type]

@@ -1,6 +1,5 @@
 """JSON in and out: a request's bytes to its schema, and a result to strict JSON."""
 
-from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import orjson

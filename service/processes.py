@@ -8,7 +8,7 @@ import resource
 import signal
 import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, wait
+from concurrent.futures import wait
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +30,7 @@ Task = Callable[[Storage, Control], Outcome]
 
 NICENESS = 5  # so that requests are answered first
 CHECK_EVERY_SECONDS = 0.1
+_NOT_AT_WORK = "its process died before it could begin"
 
 
 class ProcessDied(Exception):
@@ -56,26 +57,25 @@ class PoolProcess:
     def run(self, task: Task[Outcome], should_stop: Callable[[], bool], seconds: float | None = None) -> Outcome:
         """Raises the task's Problem, or ProcessDied. Ends the process, and raises Cancelled or TimeoutError, if
         `should_stop` says so or `seconds` pass."""
-        if not self._pool.active:  # it was killed while idle
-            self._replace()
-        future = self._pool.schedule(_perform, (task,), timeout=seconds)
+        try:
+            future = self._pool.schedule(_perform, (task,), timeout=seconds)
+        except RuntimeError:  # its process was killed while idle
+            self.stop()
+            self._pool = self._start()
+            future = self._pool.schedule(_perform, (task,), timeout=seconds)
         while not wait([future], CHECK_EVERY_SECONDS).done:
             if should_stop():
                 future.cancel()
                 raise Cancelled
             if not self._pool.active:
-                break
+                raise ProcessDied(_NOT_AT_WORK)
         try:
-            outcome: Outcome = future.result(0)
+            outcome: Outcome = future.result()
         except ProcessExpired as death:
             raise ProcessDied(_cause_of_death(death.exitcode)) from None
-        except (BrokenProcessPool, CancelledError):
-            raise ProcessDied("its process was stopped") from None
+        except BrokenProcessPool:
+            raise ProcessDied(_NOT_AT_WORK) from None
         return outcome
-
-    def _replace(self) -> None:
-        self.stop()
-        self._pool = self._start()
 
     def stop(self) -> None:
         self._pool.stop()

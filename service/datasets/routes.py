@@ -102,7 +102,7 @@ async def upload_dataset(
 def _store(path: Path, options: ReadOptions, owner: str, storage: Storage, control: Control) -> dict[str, Any]:
     from service.datasets.reading import read_table
 
-    table, warnings = read_table(path, options, storage.limits)
+    table, warnings = read_table(path, options, storage.settings.limits)
     columns = [{"name": name, **_describe(column)} for name, column in table.columns.items()]
     control.check()  # a caller who has left would never learn the id
     dataset_id = storage.datasets.add(owner, table, {"rows": table.rows, "columns": columns, "warnings": warnings})

@@ -98,6 +98,15 @@ def test_a_ticket_whose_handling_broke_off_is_replaced(tmp_path):
         assert_undisturbed(installation, client, job_id, coin())
 
 
+def test_a_job_fails_with_a_reason_if_no_pool_process_can_start(tmp_path):
+    (tmp_path / "stillborn").touch()
+    with Installation(tmp_path) as installation:
+        client = installation.serve().client
+        assert "before it could begin" in finished(client, submit(client, "sample", coin()))["problem"]["detail"]
+        (tmp_path / "stillborn").unlink()
+        run_job(client, "sample", coin())
+
+
 def test_a_frozen_worker_changes_nothing_when_it_wakes(postgresql, tmp_path):
     with Installation(tmp_path, postgresql.new_database(), worker_expiry_seconds=2) as installation:
         sleeper = installation.work(workers=2)

@@ -1,7 +1,8 @@
 """The `bayesd` command, with a `sample` operation that misbehaves on demand before it does its real work.
 
 A request with seed N looks for the file N in the folder that FAULTS names. What the file says happens for as long as
-the file exists. Pool processes import this module too, as their parent's main module.
+the file exists. Pool processes import this module too, as their parent's main module, and die on the spot if
+the folder has a file named `stillborn`.
 """
 
 import os
@@ -48,6 +49,9 @@ def prepare(request, context):
 
 FAULTY = replace(SAMPLE, prepare=prepare, is_instant=lambda request: False)
 table.OPERATIONS = tuple(FAULTY if operation is SAMPLE else operation for operation in table.OPERATIONS)
+
+if __name__ != "__main__" and Path(os.environ["FAULTS"], "stillborn").exists():
+    os._exit(3)
 
 if __name__ == "__main__":
     from service.cli import app

@@ -1,0 +1,1 @@
+"""Measurements, each printed as a Markdown table. `make bench` runs them all."""
