@@ -1,0 +1,52 @@
+import json
+from collections import Counter
+
+import httpx
+import pytest
+
+from tests.support.servers import live_server
+
+TIME_LIMIT_SECONDS = 0.25
+HANG_SECONDS = 20
+
+
+class Target:
+    """Sends requests, and keeps one that shows each fault, so that a long run finds them all and not just the first."""
+
+    def __init__(self, server):
+        self.server = server
+        self.statuses = Counter()
+        self.faults = {}
+
+    def post(self, path, body):
+        self.send("POST", path, json=body)
+
+    def send(self, method, url, **options):
+        try:
+            reply = self.server.client.request(method, url, timeout=HANG_SECONDS, **options)
+        except httpx.TransportError as error:
+            self.faults[f"{error!r} from {url}"] = options
+            assert self.server.process.poll() is None, f"crashed by {url} {options}"
+            return
+        self.statuses[reply.status_code] += 1
+        if reply.status_code == 500 or b'"internal-error"' in reply.content:
+            bug = json.loads(next(line for line in reversed(self.server.log.splitlines()) if '"frames"' in line))
+            self.faults.setdefault(f"{bug['exception']} at {bug['frames'][-3:]}", (url, options))
+
+    def assert_unharmed(self):
+        assert not self.faults, "\n".join(f"{fault}\n    {request}" for fault, request in self.faults.items())
+        assert self.statuses[200], "nothing got past validation"
+
+
+@pytest.fixture(scope="package")
+def impatient_server():
+    seconds = dict.fromkeys(("sync_seconds", "max_sync_seconds", "job_seconds", "max_job_seconds"), TIME_LIMIT_SECONDS)
+    with live_server(workers=1, cores=1, **seconds) as server:
+        yield server
+
+
+@pytest.fixture
+def target(impatient_server):
+    target = Target(impatient_server)
+    yield target
+    print(f"\n{target.statuses.total():,} requests, by status: {dict(sorted(target.statuses.items()))}")
