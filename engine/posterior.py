@@ -74,6 +74,10 @@ class Posterior(ABC):
         """If known exactly, a number that compares with its threshold as `weights @ variable` does with `bound`."""
         return None
 
+    def log_density_where(self, variable: Variable, weights: Floats, bounds: Floats) -> float | None:
+        """If known exactly, that of `weights @ variable` at `bounds`, up to a constant that the prior shares."""
+        return None
+
     def log_likelihood_ratio(self, variable: Variable, value: float) -> float | None:
         """The likelihood at `value` over the evidence, if `variable` is the model's only parameter.
 

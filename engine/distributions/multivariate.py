@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
 from engine.arrays import Floats
 from engine.distributions.base import VectorDistribution
@@ -14,22 +15,37 @@ from engine.distributions.continuous import Beta, InverseGamma, Normal, StudentT
 from engine.distributions.counts import BetaBinomial
 from engine.distributions.numerics import sums_of_others
 from engine.distributions.special import LOG_2PI, log_gamma_density, log_poisson
+from engine.errors import InvalidInput
 
 # A column whose variance the others explain to within this share is taken for a combination of them: rounding alone
 # leaves collinear data about 1e-16.
 LEAST_UNEXPLAINED = 1e-13
+TOO_NEAR_SINGULAR = (
+    "A covariance is too near singular to compute with. Check that the prior and the data have the same units and "
+    "origin, and that no column is a combination of the others."
+)
 
 
 def cholesky(matrix: Floats) -> Floats:
-    return np.asarray(np.linalg.cholesky(matrix), float)
+    root, failure = lapack.dpotrf(matrix, lower=True)
+    if failure:
+        raise InvalidInput(TOO_NEAR_SINGULAR)
+    return root
+
+
+def whitened(root: Floats, columns: Floats) -> Floats:
+    """root⁻¹ columns, by substitution: a general solver's pivoting would make the digits depend on the units."""
+    return lapack.dtrtrs(root, columns, lower=True)[0]
+
+
+def solved(root: Floats, columns: Floats) -> Floats:
+    """M⁻¹ columns, where `root` is the Cholesky factor of M."""
+    return lapack.dpotrs(root, columns, lower=True)[0]
 
 
 def is_positive_definite(matrix: Floats) -> bool:
-    try:
-        root = cholesky(matrix)
-    except np.linalg.LinAlgError:
-        return False
-    return bool(np.all(root.diagonal() ** 2 > LEAST_UNEXPLAINED * matrix.diagonal()))
+    root, failure = lapack.dpotrf(matrix, lower=True)
+    return not failure and bool(np.all(root.diagonal() ** 2 > LEAST_UNEXPLAINED * matrix.diagonal()))
 
 
 def symmetrised(matrix: Floats) -> Floats:
@@ -38,8 +54,7 @@ def symmetrised(matrix: Floats) -> Floats:
 
 def inverse(matrix: Floats) -> Floats:
     """Of a positive definite matrix, for the rare case that the inverse itself is wanted."""
-    inverse_root = np.linalg.inv(cholesky(matrix))
-    return symmetrised(inverse_root.T @ inverse_root)
+    return symmetrised(solved(cholesky(matrix), np.eye(len(matrix))))
 
 
 def log_determinant(root: Floats) -> float:
@@ -49,7 +64,16 @@ def log_determinant(root: Floats) -> float:
 
 def squared_distance(root: Floats, offsets: Floats) -> float:
     """Σ xᵀ M⁻¹ x over the columns x of `offsets`, where `root` is the Cholesky factor of M."""
-    return float(np.square(np.linalg.solve(root, offsets)).sum())
+    return float(np.square(whitened(root, offsets)).sum())
+
+
+def independent_equations(weights: Floats, bounds: Floats) -> tuple[Floats, Floats] | None:
+    """`weights @ x == bounds` with orthonormal rows, of which none repeats others; None if they contradict."""
+    solution, _, rank, _ = np.linalg.lstsq(weights, bounds)
+    if np.abs(weights @ solution - bounds).max() > 1e-6 * np.abs(bounds).max():  # as if typed to seven places
+        return None
+    rows = np.linalg.svd(weights, full_matrices=False)[2][:rank]
+    return rows, rows @ solution
 
 
 def log_multinomial(counts: Floats, shares: Floats) -> float:
@@ -135,6 +159,9 @@ class MultivariateNormal(VectorDistribution):
     def combination(self, weights: Floats) -> Normal:
         return Normal(float(weights @ self.mean), float(np.linalg.norm(weights @ self.root)))
 
+    def projected(self, rows: Floats) -> "MultivariateNormal":
+        return MultivariateNormal(rows @ self.mean, rows @ self.covariance @ rows.T)
+
     def log_density(self, point: Floats) -> float:
         return -(len(point) * LOG_2PI + log_determinant(self.root) + squared_distance(self.root, point - self.mean)) / 2
 
@@ -154,6 +181,9 @@ class MultivariateT(VectorDistribution):
 
     def combination(self, weights: Floats) -> StudentT:
         return StudentT(self.df, *self.normal.combination(weights).moments())
+
+    def projected(self, rows: Floats) -> "MultivariateT":
+        return MultivariateT(self.df, self.normal.projected(rows))
 
     def log_density(self, point: Floats) -> float:
         df, half_size, root = self.df, len(point) / 2, self.normal.root

@@ -9,8 +9,9 @@ import numpy as np
 
 from engine.arrays import Floats
 from engine.distributions.base import Distribution, VectorDistribution
+from engine.distributions.multivariate import TOO_NEAR_SINGULAR
 from engine.draws import Variable
-from engine.errors import ImproperPosterior
+from engine.errors import ImproperPosterior, InvalidInput
 from engine.model import MaximumLikelihood, Model, Observations
 from engine.posterior import Contrast, ExactPosterior, Simulation
 
@@ -85,6 +86,10 @@ class Family(ABC, Generic[Belief, Statistics]):
         """As `Posterior.contrast`."""
         return None
 
+    def log_density_where(self, belief: Belief, variable: Variable, weights: Floats, bounds: Floats) -> float | None:
+        """As `Posterior.log_density_where`."""
+        return None
+
     def moments(self, belief: Belief, variable: Variable, index: int) -> tuple[float | None, float | None]:
         """As `ExactPosterior.moments`. Needed only where `marginal` gives None."""
         raise NotImplementedError
@@ -141,11 +146,14 @@ class ConjugateModel(Model, Generic[Belief, Statistics]):
         return ConjugatePosterior(self, simulation)
 
     def check_proper(self) -> None:
-        if not self.posterior.is_proper:
-            raise ImproperPosterior(
-                f"The posterior is improper: the {self.describe_prior()['type']} prior needs {self.family.needs}. "
-                "Give more data, or a proper prior."
-            )
+        if self.posterior.is_proper:
+            return
+        if self.prior.is_proper:  # then so is the posterior, but for rounding
+            raise InvalidInput(TOO_NEAR_SINGULAR)
+        raise ImproperPosterior(
+            f"The posterior is improper: the {self.describe_prior()['type']} prior needs {self.family.needs}. "
+            "Give more data, or a proper prior."
+        )
 
     def describe_prior(self) -> dict[str, Any]:
         if self.prior.is_proper:
@@ -176,6 +184,9 @@ class ConjugatePosterior(ExactPosterior):
 
     def contrast(self, variable: Variable, weights: Floats, bound: float) -> Contrast | None:
         return self.family.contrast(self.belief, variable, weights, bound)
+
+    def log_density_where(self, variable: Variable, weights: Floats, bounds: Floats) -> float | None:
+        return self.family.log_density_where(self.belief, variable, weights, bounds)
 
     def moments(self, variable: Variable, index: int) -> tuple[float | None, float | None]:
         return self.family.moments(self.belief, variable, index)

@@ -1,10 +1,12 @@
 """Counts in categories, with a Dirichlet prior on their shares."""
 
+import math
+
 import numpy as np
 
 from engine.arrays import Floats
 from engine.distributions.continuous import Beta
-from engine.distributions.multivariate import Dirichlet, DirichletMultinomial, log_multinomial
+from engine.distributions.multivariate import Dirichlet, DirichletMultinomial, independent_equations, log_multinomial
 from engine.draws import Axis, Variable
 from engine.families.base import Family
 from engine.posterior import Contrast
@@ -56,3 +58,13 @@ class Multinomial(Family[Dirichlet, Floats]):
             return None
         share = Beta(float(belief.alpha[weights == high].sum()), float(belief.alpha[weights == low].sum()))
         return Contrast(share, float((bound - low) / (high - low)))
+
+    def log_density_where(self, belief: Dirichlet, variable: Variable, weights: Floats, bounds: Floats) -> float | None:
+        equations = independent_equations(np.vstack([weights, np.ones(self.axis.size)]), np.append(bounds, 1))
+        if equations is None:
+            return -math.inf
+        rows, values = equations
+        if len(rows) < self.axis.size:
+            return None
+        shares = values @ rows
+        return belief.log_density(shares / shares.sum()) if shares.min() > 1e-14 else -math.inf

@@ -14,9 +14,12 @@ from engine.distributions.multivariate import (
     MultivariateT,
     cholesky,
     entries,
+    independent_equations,
     is_positive_definite,
     log_determinant,
+    solved,
     symmetrised,
+    whitened,
 )
 from engine.distributions.special import LOG_2PI
 from engine.draws import Axis, Variable
@@ -35,7 +38,7 @@ class Rows(NamedTuple):
 
     def log_likelihood(self, mean: Floats, covariance: Floats) -> float:
         root = cholesky(covariance)
-        squares = np.linalg.solve(root, np.linalg.solve(root, self.scatter_about(mean)).T).trace()
+        squares = whitened(root, whitened(root, self.scatter_about(mean)).T).trace()
         return -(self.n * (len(mean) * LOG_2PI + log_determinant(root)) + float(squares)) / 2
 
 
@@ -58,6 +61,11 @@ def _covariance(size: int) -> Variable:
     return Variable("covariance", (Axis(size), Axis(size)))
 
 
+def _log_density_where(means: MultivariateNormal | MultivariateT, weights: Floats, bounds: Floats) -> float:
+    equations = independent_equations(weights, bounds)
+    return -math.inf if equations is None else means.projected(equations[0]).log_density(equations[1])
+
+
 class VectorMean(Family[MultivariateNormal, Rows]):
     needs = "at least one row"
 
@@ -77,8 +85,8 @@ class VectorMean(Family[MultivariateNormal, Rows]):
         if not prior.is_proper:
             return MultivariateNormal(statistics.mean, noise)
         # Each weight is solved for, not taken from 1, so that the smaller of them keeps its digits.
-        total = prior.covariance + noise
-        on_data, on_prior = np.linalg.solve(total, prior.covariance).T, np.linalg.solve(total, noise).T
+        root = cholesky(prior.covariance + noise)
+        on_data, on_prior = solved(root, prior.covariance).T, solved(root, noise).T
         covariance = on_data @ noise @ on_data.T + on_prior @ prior.covariance @ on_prior.T
         return MultivariateNormal(statistics.mean + on_prior @ (prior.mean - statistics.mean), symmetrised(covariance))
 
@@ -99,6 +107,11 @@ class VectorMean(Family[MultivariateNormal, Rows]):
 
     def contrast(self, belief: MultivariateNormal, variable: Variable, weights: Floats, bound: float) -> Contrast:
         return Contrast(belief.combination(weights), bound)
+
+    def log_density_where(
+        self, belief: MultivariateNormal, variable: Variable, weights: Floats, bounds: Floats
+    ) -> float:
+        return _log_density_where(belief, weights, bounds)
 
 
 class Covariance(Family[InverseWishart, Rows]):
@@ -222,3 +235,8 @@ class VectorMeanAndCovariance(Family[NormalInverseWishart, Rows]):
         self, belief: NormalInverseWishart, variable: Variable, weights: Floats, bound: float
     ) -> Contrast | None:
         return Contrast(belief.of_mean.combination(weights), bound) if variable.name == "mean" else None
+
+    def log_density_where(
+        self, belief: NormalInverseWishart, variable: Variable, weights: Floats, bounds: Floats
+    ) -> float | None:
+        return _log_density_where(belief.of_mean, weights, bounds) if variable.name == "mean" else None

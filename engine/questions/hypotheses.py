@@ -5,6 +5,7 @@ probability. For a point, that is a ratio of densities (Savage and Dickey).
 """
 
 import ast
+import itertools
 import math
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from scipy import special
 from engine.arrays import Floats
 from engine.distributions.numerics import log_sum_exp
 from engine.draws import Draws, Variable
-from engine.errors import ImproperPrior, InvalidInput
+from engine.errors import ImproperPrior, InvalidInput, inside
 from engine.language.expression import Expression
 from engine.posterior import Posterior
 from engine.questions.regions import (
@@ -23,6 +24,7 @@ from engine.questions.regions import (
     gap,
     is_condition,
     linear_contrast,
+    linear_form,
     log_probability,
     one_element,
 )
@@ -70,17 +72,32 @@ class Verdict(NamedTuple):
 
 
 def read_hypothesis(condition: Expression, field: str) -> Hypothesis:
-    if not is_condition(condition) or condition.variable("").axes:
-        raise InvalidInput("A hypothesis is one comparison, or several joined by `and` and `or`: `p > 0.5`.", field)
     if not condition.names:
         raise InvalidInput("A hypothesis must name a parameter.", field)
     match condition.syntax:
-        case ast.Compare(left, [ast.Eq() | ast.NotEq() as sign], [right]):
-            difference = gap(left, right, condition)
-            is_discrete = all(variable.discrete for variable in difference.inputs.values())
-            if not is_discrete and not difference.variable("").discrete:
-                return Hypothesis(field, condition, difference, negated=isinstance(sign, ast.NotEq))
+        case ast.Compare(left, [ast.NotEq()], [right]):
+            pairs, negated = [(left, right)], True
+        case syntax:
+            pairs, negated = _equated(syntax), False
+    if pairs and not all(variable.discrete for variable in condition.inputs.values()):
+        sides = pairs[0] if len(pairs) == 1 else [ast.List(list(side)) for side in zip(*pairs, strict=True)]
+        with inside(field):
+            difference = gap(sides[0], sides[1], condition)
+        if difference.names and not difference.variable("").discrete:
+            return Hypothesis(field, condition, difference, negated)
+    if not is_condition(condition) or condition.variable("").axes:
+        raise InvalidInput("A hypothesis is one comparison, or several joined by `and` and `or`: `p > 0.5`.", field)
     return Hypothesis(field, condition)
+
+
+def _equated(syntax: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
+    """The two sides of each equality, if the condition is nothing but equalities that must all hold."""
+    match syntax:
+        case ast.Compare(left, signs, others) if all(isinstance(sign, ast.Eq) for sign in signs):
+            return list(itertools.pairwise([left, *others]))
+        case ast.BoolOp(ast.And(), parts) if all(each := [_equated(part) for part in parts]):
+            return [pair for pairs in each for pair in pairs]
+    return []
 
 
 def check_without_prior(null: Hypothesis, alternative: Hypothesis, prior_null: float | None) -> None:
@@ -148,7 +165,7 @@ def _unsupported(hypothesis: Hypothesis, weight: Weight) -> str:
     subject = "what lies outside this hypothesis" if hypothesis.negated else "this hypothesis"
     equalities = not hypothesis.is_point and any(isinstance(n, ast.Eq) for n in ast.walk(hypothesis.condition.syntax))
     detail = f"The prior gives {subject} no probability" + ("." if weight.influence is None else ", in any draw.")
-    return detail + (" An equality of continuous parameters must stand alone." if equalities else "")
+    return detail + (" An equality cannot be joined with an inequality." if equalities else "")
 
 
 def _support(posterior: Posterior, hypothesis: Hypothesis, before: Weight, after: Weight) -> float:
@@ -165,7 +182,7 @@ def _support(posterior: Posterior, hypothesis: Hypothesis, before: Weight, after
 def _likelihood_ratio(posterior: Posterior, hypothesis: Hypothesis) -> float | None:
     """The support for a point at which the prior's density is zero or infinite, as it often is at a bound."""
     single = one_element(posterior, hypothesis.condition) if hypothesis.is_point else None
-    if single is None:
+    if single is None or hypothesis.difference is None or hypothesis.difference.variable("").axes:
         return None
     points = _solutions(single, hypothesis)
     if points is None or len(points) != 1 or points[0] not in single.distribution.support:
@@ -187,6 +204,16 @@ def _weight(posterior: Posterior, hypothesis: Hypothesis) -> Weight:
     if hypothesis.negated:
         return Weight(0.0)
     difference = hypothesis.difference
+    if difference.variable("").axes:
+        form = linear_form(difference)
+        log_density = None if form is None else posterior.log_density_where(*form)
+        if log_density is None:
+            raise InvalidInput(
+                "Several equalities can be tested together only if they are linear in the means of a multivariate "
+                "normal, or fix every share of a multinomial. Otherwise state the smaller model, and use `compare`.",
+                hypothesis.field,
+            )
+        return Weight(log_density)
     single = one_element(posterior, difference)
     if single and (points := _solutions(single, hypothesis)) is not None:
         return Weight(_log_density_at_zero(single, difference, points))

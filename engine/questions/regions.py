@@ -34,6 +34,14 @@ class Sides(NamedTuple):
     fails: float
 
 
+class LinearForm(NamedTuple):
+    """An expression as `weights @ variable - bounds`, with a row for each of its elements."""
+
+    variable: Variable
+    weights: Floats
+    bounds: Floats
+
+
 class OneElement(NamedTuple):
     """The only element that an expression reads, and its exact distribution."""
 
@@ -177,16 +185,23 @@ def _sign_changes(function: Function, grid: Floats) -> list[float]:
 
 
 def linear_contrast(posterior: Posterior, difference: Expression) -> Contrast | None:
-    """The exact counterpart of comparing `difference` with zero, if that is linear in the elements of one vector."""
+    """The exact counterpart of comparing the scalar `difference` with zero, if it is linear in one vector."""
+    form = linear_form(difference)
+    return None if form is None else posterior.contrast(form.variable, form.weights[0], float(form.bounds[0]))
+
+
+def linear_form(difference: Expression) -> LinearForm | None:
     variable, *others = difference.inputs.values()
     if others or variable.size > MOST_CONTRASTED or _degree(difference.syntax, variable.name) != 1:
         return None
     # Steps far larger than any constant term, so that the weights keep their digits beside it.
     step = 2.0**400
     points = np.eye(variable.size, variable.size + 1) * step
-    *images, constant = difference({variable.name: points.reshape(*variable.shape, -1)}).tolist()
-    weights = (np.array(images) - constant) / step
-    return posterior.contrast(variable, weights, -constant) if np.isfinite(weights).all() and weights.any() else None
+    images = difference({variable.name: points.reshape(*variable.shape, -1)}).reshape(-1, variable.size + 1)
+    if not np.isfinite(images).all():
+        return None
+    weights = (images[:, :-1] - images[:, -1:]) / step
+    return LinearForm(variable, weights, -images[:, -1]) if weights.any() else None
 
 
 def _degree(node: ast.expr, name: str) -> float:
@@ -198,6 +213,8 @@ def _degree(node: ast.expr, name: str) -> float:
             return _degree(inner, name)
         case ast.Call(ast.Name("sum" | "mean"), [inner]):
             return _degree(inner, name)
+        case ast.List(items):
+            return max(_degree(item, name) for item in items)
         case ast.BinOp(left, ast.Add() | ast.Sub(), right):
             return max(_degree(left, name), _degree(right, name))
         case ast.BinOp(left, ast.Mult() | ast.MatMult(), right):
