@@ -12,23 +12,10 @@ from engine.arrays import Floats, Integers
 from engine.errors import Caveat, InvalidInput
 from engine.table import Column, Labels
 from service.datasets.dates import iso_dates
+from service.datasets.numbers import IDENTIFIER, MISSING, Readings, read_numbers
 from service.datasets.options import DecimalMark, ReadOptions
 
 PADDING = " \t\n\0\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
-
-# In lower case. The second list is left alone among labels, where "none" is as likely a dose or a plan.
-_MISSING = ["na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"]
-_MISSING_AMONG_NUMBERS = [*_MISSING, "none", "nil", "missing", "n.a.", "#null!", "-", "--", "–", "—", ".", "..", "?"]
-
-# Digits that are a name rather than an amount: with leading zeros, or more of them than a double tells apart.
-IDENTIFIER = r"^(0\d+|-?\d{16,})$"
-# Numbers that tell nothing of the decimal mark: 1.234 is over a thousand where it is a comma.
-WHOLE_OR_THOUSANDS = r"^[-+]?(\d+|[1-9]\d{0,2}\.\d{3})$"
-
-_MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}  # decimal, thousands
-_CURRENCY = r"^([-+]?)\p{Sc} ?| ?\p{Sc}$"
-_UNIT = r"[\d.,] ?(%|[\p{L}°][\p{L}/°]{0,11}[23]?)$"
-_NEARLY_A_NUMBER = r"^[^\p{L}\d]*\d+[.,]\d+\D{0,12}$|^[^\p{L}\d]{0,2}[\d.,]*\d ?[%\p{Sc}]?\)?$"
 
 
 class Text(NamedTuple):
@@ -54,48 +41,6 @@ def to_labels(text: Text) -> Labels:
     return Labels(text.per_row(ranks, -1), tuple(names))
 
 
-def _parse(spellings: pl.Series, mark: DecimalMark) -> pl.Series:
-    """The numbers that the spellings are under one decimal mark, and null for the rest."""
-    decimal, thousands = _MARKS[mark]
-    between = f"[{thousands} '’]"
-    whole = rf"(\d*|[1-9]\d{{0,2}}({between}\d{{2}})*({between}\d{{3}})+)"  # groups of two are Indian lakhs
-    is_valid = spellings.str.contains(rf"^[-+]?{whole}([{decimal}]\d*)?([eE][-+]?\d+)?$")
-    bare = spellings.str.replace_all(between, "").str.replace(decimal, ".", literal=True)
-    numbers = bare.cast(pl.Float64, strict=False)
-    return pl.select(pl.when(is_valid & numbers.is_finite()).then(numbers)).to_series()
-
-
-class _Readings(NamedTuple):
-    """Each spelling of a column, read as a number in both ways."""
-
-    by_mark: Mapping[DecimalMark, pl.Series]
-    is_filled: pl.Series
-    is_nearly_a_number: pl.Series
-    unit: str | None  # that stood in the cells
-
-    @property
-    def is_number(self) -> pl.Series:
-        return self.by_mark["point"].is_not_null() | self.by_mark["comma"].is_not_null()
-
-    @property
-    def marks(self) -> set[DecimalMark]:
-        """The decimal marks under which every cell is a number."""
-        return {mark for mark, numbers in self.by_mark.items() if numbers.count() == self.is_filled.sum()}
-
-
-def _read_numbers(spellings: pl.Series) -> _Readings:
-    is_filled = ~spellings.str.to_lowercase().is_in(_MISSING_AMONG_NUMBERS).fill_null(True)
-    plain = spellings.str.normalize("NFKC").str.replace("[−–]", "-")
-    if plain.str.extract(r"(\p{Sc})").drop_nulls().n_unique() == 1:
-        plain = plain.str.replace(_CURRENCY, "${1}")
-    is_nearly_a_number = plain.str.contains(_NEARLY_A_NUMBER).fill_null(False)
-    units = plain.filter(is_filled).str.extract(_UNIT)
-    unit = units[0] if units.n_unique() == 1 else None
-    if unit:
-        plain = plain.str.strip_suffix(unit).str.strip_chars_end()
-    return _Readings({mark: _parse(plain, mark) for mark in _MARKS}, is_filled, is_nearly_a_number, unit)
-
-
 @dataclass
 class Interpreter:
     """Reads the text columns of one file, and collects what the caller should know of them."""
@@ -109,7 +54,7 @@ class Interpreter:
     def columns(self, cells: Mapping[str, pl.Series]) -> dict[str, Column]:
         """For CSV, where everything is text. All at once, because one column's decimal mark settles another's."""
         texts = {name: self._tidy(column) for name, column in cells.items()}
-        readings = {name: _read_numbers(texts[name].spellings) for name in texts if name not in self.options.labels}
+        readings = {name: read_numbers(texts[name].spellings) for name in texts if name not in self.options.labels}
         self.marks_seen.update(*(reading.marks for reading in readings.values() if len(reading.marks) == 1))
         return {
             name: self._column(name, text, readings[name]) if name in readings else to_labels(text)
@@ -121,7 +66,7 @@ class Interpreter:
         if name in self.options.labels or name in self.options.numbers:
             return self.columns({name: cells})[name]
         text = self._tidy(cells)
-        self._check_for_stray_words(name, text, _read_numbers(text.spellings))
+        self._check_for_stray_words(name, text, read_numbers(text.spellings))
         return to_labels(text)
 
     def _tidy(self, cells: pl.Series) -> Text:
@@ -129,7 +74,7 @@ class Interpreter:
         spellings = text.spellings.str.strip_chars(PADDING).str.normalize("NFC")
         return text._replace(spellings=spellings.set(spellings.is_in(["", *self.options.missing_values]), None))
 
-    def _column(self, name: str, text: Text, readings: _Readings) -> Column:
+    def _column(self, name: str, text: Text, readings: Readings) -> Column:
         lower_case = text.spellings.str.to_lowercase()
         if lower_case.filter(readings.is_filled).is_in(["true", "false"]).all():
             return text.per_row(lower_case.replace_strict({"true": 1.0, "false": 0.0}, default=None), np.nan)
@@ -156,7 +101,7 @@ class Interpreter:
             return self._labels(name, text)
         return self._numbers(name, text, readings)
 
-    def _numbers(self, name: str, text: Text, readings: _Readings) -> Floats:
+    def _numbers(self, name: str, text: Text, readings: Readings) -> Floats:
         point, comma = readings.by_mark["point"], readings.by_mark["comma"]
         marks = readings.marks
         if mark := self.options.decimal:
@@ -185,7 +130,7 @@ class Interpreter:
         is_usual = self.point_is_usual and not text.spellings.str.contains(",").any()
         return self.marks_seen | {"point"} if is_usual else self.marks_seen
 
-    def _check_for_stray_words(self, name: str, text: Text, readings: _Readings) -> None:
+    def _check_for_stray_words(self, name: str, text: Text, readings: Readings) -> None:
         """Refuse to make labels of a column in which half the cells, or half the spellings, are numbers."""
         is_numeric = readings.is_filled & (readings.is_number | readings.is_nearly_a_number)
         is_stray = readings.is_filled & ~readings.is_number
@@ -208,7 +153,7 @@ class Interpreter:
             )
 
     def _labels(self, name: str, text: Text) -> Labels:
-        is_missing = text.spellings.str.to_lowercase().is_in(_MISSING).fill_null(False)
+        is_missing = text.spellings.str.to_lowercase().is_in(MISSING).fill_null(False)
         if is_missing.any():
             self.warn(
                 "read-as-missing",

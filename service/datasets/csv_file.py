@@ -14,12 +14,13 @@ from typing import NamedTuple, TextIO
 import numpy as np
 import polars as pl
 
-from engine.arrays import Floats, Integers
+from engine.arrays import Integers
 from engine.errors import InvalidInput
 from engine.limits import Limits
 from engine.table import Column, Labels, Table
-from service.datasets.cells import IDENTIFIER, PADDING, WHOLE_OR_THOUSANDS, Interpreter
+from service.datasets.cells import PADDING, Interpreter
 from service.datasets.layout import Layout, Row, find_layout, split_rows
+from service.datasets.numbers import PlainNumbers
 from service.datasets.options import ReadOptions
 from service.datasets.shape import Reading, check_size, column_names
 
@@ -74,22 +75,22 @@ class _CsvFile:
 
     def read(self) -> Reading:
         names = column_names(self.layout.header, self.options)
-        as_text = {name for name in names if name in self.options.labels or self.options.decimal == "comma"}
+        as_text = {name for name in names if name in self.options.labels}
         row_numbers, numbers, texts = self._gather(names, as_text)
         if any(len(cells) < len(row_numbers) for cells in texts.values()):
             del numbers  # a column turned out to be text after its first block, whose spellings are gone
             row_numbers, numbers, texts = self._gather(names, set(texts))
 
         interpreter = Interpreter(self.options, row_numbers, point_is_usual=self.layout.separator != ";")
-        if any((column % 1 > 0).any() for column in numbers.values()):
-            interpreter.marks_seen.add("point")
+        interpreter.marks_seen.update(column.mark for column in numbers.values() if column.mark)
         if self.layout.title_rows:
             interpreter.warn(
                 "title-skipped",
                 f"The column names were taken from row {self.layout.header_row}, and the rows above it were left out. "
                 "Send header_row if that is wrong.",
             )
-        columns: dict[str, Column] = {**numbers, **interpreter.columns(texts)}
+        columns: dict[str, Column] = {name: column.values for name, column in numbers.items()}
+        columns |= interpreter.columns(texts)
         # A separator at the end of each row leaves a column with neither name nor values.
         kept = [
             name
@@ -98,39 +99,24 @@ class _CsvFile:
         ]
         return Reading(Table({name: columns[name] for name in kept}), interpreter.warnings)
 
-    def _gather(self, names: list[str], as_text: set[str]) -> tuple[Integers, dict[str, Floats], dict[str, pl.Series]]:
+    def _gather(
+        self, names: list[str], as_text: set[str]
+    ) -> tuple[Integers, dict[str, PlainNumbers], dict[str, pl.Series]]:
         """The rows' numbers, the columns that are plainly numbers, and the others from where they stop being so."""
         row_numbers: list[Integers] = []
-        numbers = {name: bytearray() for name in names if name not in as_text}  # these grow without a second copy
+        numbers = {name: PlainNumbers(self.options) for name in names if name not in as_text}
         texts: defaultdict[str, list[pl.Series]] = defaultdict(list)
         for block in self._blocks():
             row_numbers.append(block.row_numbers)
             check_size(sum(map(len, row_numbers)), len(names), self.limits)
             for name, cells in zip(names, block.cells, strict=True):
-                if name in numbers and (plain := self._plain_numbers(cells)) is not None:
-                    numbers[name] += plain.to_numpy().data
-                else:
+                if name not in numbers or not numbers[name].take(cells):
                     numbers.pop(name, None)
                     texts[name].append(cells)
         if not row_numbers:
             raise InvalidInput(f"The file has column names in row {self.layout.header_row}, but no data below them.")
         self._refuse_totals(block)
-        return (
-            np.concatenate(row_numbers),
-            {name: np.frombuffer(values) for name, values in numbers.items()},
-            {name: pl.concat(blocks) for name, blocks in texts.items()},
-        )
-
-    def _plain_numbers(self, cells: pl.Series) -> pl.Series | None:
-        """The cells as numbers, if they could mean nothing else."""
-        numbers = cells.cast(pl.Float64, strict=False)
-        if numbers.count() < cells.count() or not numbers.is_finite().all():
-            return None
-        if self.options.missing_values and cells.is_in(self.options.missing_values).any():
-            return None
-        if cells.str.contains(WHOLE_OR_THOUSANDS).all() and cells.str.contains(rf"\.|{IDENTIFIER}").any():
-            return None
-        return numbers
+        return np.concatenate(row_numbers), numbers, {name: pl.concat(blocks) for name, blocks in texts.items()}
 
     def _refuse_totals(self, block: _Block) -> None:
         row = int(block.row_numbers[-1])
@@ -163,10 +149,12 @@ class _CsvFile:
     def _is_regular(self, lines: list[str]) -> bool:
         """Whether each line is one full row, with quotes only around whole cells."""
         series, separator = pl.Series(lines), self.layout.separator
-        cell = f'("[^"{separator}]*"|[^"{separator}]*)'
-        quoted = series.filter(series.str.contains('"', literal=True))
-        is_full = series.str.count_matches(separator, literal=True) == len(self.layout.header) - 1
-        return is_full.all() and quoted.str.contains(f"^{cell}([{separator}]{cell})*\n?$").all()
+        if series.str.contains('"', literal=True).any():
+            cell = f'("([^"]|"")*"|[^"{separator}]*)'
+            if not series.str.contains(f"^{cell}([{separator}]{cell})*\n?$").all():
+                return False
+            series = series.str.replace_all('"[^"]*"', "")
+        return (series.str.count_matches(separator, literal=True) == len(self.layout.header) - 1).all()
 
     def _split_regular(self, lines: list[str]) -> pl.DataFrame:
         # A header of our own, so that Polars takes no first line for a blank to skip or for a compressed file.

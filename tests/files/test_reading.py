@@ -184,6 +184,12 @@ def test_blocks_do_not_change_the_reading(read, monkeypatch):
         read("amount;code;note\n" + rows + "1;oops;end\n")
 
 
+def test_decimal_marks_may_not_change_between_blocks(read, monkeypatch):
+    monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", 40)
+    with pytest.raises(InvalidInput, match="one mark"):
+        read("x;y\n" + "1,5;1\n" * 7 + "1.234;1\n" * 6 + "2.5;1\n" * 20)
+
+
 def parquet(**columns):
     file = io.BytesIO()
     pl.DataFrame(columns).write_parquet(file)
