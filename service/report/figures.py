@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from service.report import plots
 from service.report.plots import Curve, Estimate
-from service.report.tables import by_variable
+from service.report.tables import by_name, by_variable
 from service.report.verdict import Outcome
 from service.report.wording import ends_of, level_name
 
@@ -64,8 +64,12 @@ def _groups(outcome: Outcome) -> Iterator[Figure]:
 
 
 def _predictions(outcome: Outcome) -> Iterator[Figure]:
-    rows = {summary.get("name") or str(row): summary for row, summary in enumerate(outcome.result["predictions"])}
-    yield from _forests("Each prediction", _estimates(rows), outcome.level)
+    predictions = outcome.result["predictions"]
+    chances = predictions[0].get("probabilities") if len(predictions) == 1 else None
+    if chances and len(chances) <= MOST_NAMED_ROWS:
+        yield Figure("The prediction", "The probability of each value.", plots.bars(chances))
+    else:
+        yield from _forests("Each prediction", _estimates(by_name(predictions)), outcome.level)
 
 
 def _hypotheses(outcome: Outcome) -> Iterator[Figure]:

@@ -84,7 +84,7 @@ def _as_svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Markup]:
             figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
         width, height = figure.get_size_inches() * 72
         body = text.getvalue().partition("<svg")[2].partition(">")[2]  # Matplotlib has escaped the labels
-        return Markup(f'<svg viewBox="0 0 {width:g} {height:g}">{body}')
+        return Markup(f'<svg aria-hidden="true" viewBox="0 0 {width:g} {height:g}">{body}')
 
     return svg
 

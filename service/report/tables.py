@@ -11,6 +11,7 @@ from service.report.wording import heading, interval, is_summary, level_name, na
 Summaries = Mapping[str, Mapping[str, Any]]
 
 MOST_ROWS = 100
+MOST_COLUMNS = 6  # of records; more go in a second table
 
 _SHOWN_ELSEWHERE = {*OperationResult.model_fields, "draws", "map", "mle"}
 _CHECKS = {"ess_bulk": ("Bulk ESS", ",.0f"), "ess_tail": ("Tail ESS", ",.0f"), "r_hat": ("R-hat", ".3f")}
@@ -31,19 +32,30 @@ def result_tables(result: Mapping[str, Any], level: float) -> list[TextTable]:
     tables: list[TextTable] = []
     facts = []
     for field, value in result.items():
-        if field in _SHOWN_ELSEWHERE or value in (None, [], {}):
+        if field in _SHOWN_ELSEWHERE or not _says_something(field, value):
             continue
-        first = (
-            next(iter(value.values() if isinstance(value, dict) else value)) if type(value) in (dict, list) else None
-        )
+        parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        first = next(iter(parts), None)
         if is_summary(first):
-            named = value if isinstance(value, dict) else {str(row): summary for row, summary in enumerate(value)}
+            named = value if isinstance(value, dict) else by_name(value)
             tables.extend(_summary_tables(heading(field), named, level))
         elif isinstance(value, list) and isinstance(first, dict):
             tables.extend(_record_tables(heading(field), value, level))
         else:
             facts.append((heading(field), spell(value)))
     return [*tables, TextTable("Other figures" if tables else "Figures", (), facts)] if facts else tables
+
+
+def _says_something(field: str, value: Any) -> bool:
+    return value not in (None, [], {}) and not (field.endswith("_error") and value == 0)
+
+
+def _row_name(record: Mapping[str, Any], row: int) -> str:
+    return record.get("name") or f"row {row}"
+
+
+def by_name(records: Sequence[Mapping[str, Any]]) -> Summaries:
+    return {_row_name(record, row): record for row, record in enumerate(records)}
 
 
 def by_variable(names: Iterable[str]) -> dict[str, list[str]]:
@@ -103,14 +115,14 @@ def _record_tables(title: str, records: Sequence[Mapping[str, Any]], level: floa
     kinds: dict[str, str] = {}
     for record in shown:
         for field, value in record.items():
-            if value is not None and field != "name":
+            if _says_something(field, value) and field != "name":
                 is_plain = not isinstance(value, dict | list)
                 estimates = f": median and {level_name(level)} interval"
                 kinds[field] = "" if is_plain else estimates if is_summary(value) else ": details"
     for kind in sorted(set(kinds.values()), key=lambda kind: (kind == ": details", kind)):
-        fields = [field for field in kinds if kinds[field] == kind]
-        rows = [
-            [record.get("name", str(row)), *(spell(record.get(field)) for field in fields)]
-            for row, record in enumerate(shown)
-        ]
-        yield TextTable(title + kind, ["", *map(heading, fields)], rows, len(records) - len(shown))
+        alike = [field for field in kinds if kinds[field] == kind]
+        for start in range(0, len(alike), MOST_COLUMNS):
+            fields = alike[start : start + MOST_COLUMNS]
+            rows = [[_row_name(each, row), *(spell(each.get(f)) for f in fields)] for row, each in enumerate(shown)]
+            continued = ", continued" if start else ""
+            yield TextTable(title + kind + continued, ["", *map(heading, fields)], rows, len(records) - len(shown))

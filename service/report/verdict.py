@@ -66,8 +66,7 @@ def _estimate(name: str, summary: Mapping[str, Any], level: float) -> str:
         return f"{name} is most likely {likeliest}, with a probability of {percent(chances[likeliest])}."
     if None in ends_of(summary):
         return f"{name} has no range that can be stated."
-    spread = None if chances else spread_of(summary)
-    median, lower, upper = (number(value, spread) for value in (summary["median"], *ends_of(summary)))
+    median, lower, upper = (number(value, spread_of(summary)) for value in (summary["median"], *ends_of(summary)))
     return f"{name} is about {median}, and lies between {lower} and {upper} with {level_name(level)} probability."
 
 
@@ -100,7 +99,8 @@ def _predict(outcome: Outcome) -> list[str]:
 
 def _test(outcome: Outcome) -> list[str]:
     null, log_factor = outcome.request["null_hypothesis"], outcome.result["log_bayes_factor_10"]
-    findings = [f"The probability that {null} is {percent(outcome.result['probability_null'])}."]
+    rival = f", rather than {outcome.request['alternative']}," if outcome.request.get("alternative") else ""
+    findings = [f"The probability that {null}{rival} is {percent(outcome.result['probability_null'])}."]
     if log_factor is not None:
         strength = next(word for factor, word in _EVIDENCE.items() if abs(log_factor) >= math.log(factor))
         findings.append(f"The data are {strength} evidence {'against' if log_factor > 0 else 'for'} it.")
@@ -109,10 +109,10 @@ def _test(outcome: Outcome) -> list[str]:
 
 def _leader(entries: list[Mapping[str, Any]], field: str, kind: str) -> tuple[Mapping[str, Any], str]:
     best = max(entries, key=lambda entry: entry[field])
-    chance = f"the probability that it is the best is {percent(best[field])}"
+    chance = percent(best[field])
     if best[field] >= CLEAR_LEAD:
-        return best, f"{best['name']} is the best {kind}: {chance}."
-    return best, f"No {kind} is clearly the best. {best['name']} leads, and {chance}."
+        return best, f"The best {kind} is {best['name']}, with a probability of {chance}."
+    return best, f"No {kind} is clearly the best. The likeliest is {best['name']}, with a probability of {chance}."
 
 
 def _compare(outcome: Outcome) -> list[str]:

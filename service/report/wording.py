@@ -7,13 +7,17 @@ from typing import Any
 ABSENT = "–"
 LISTED_VALUES = 8
 
+_CAPITALS = {"bayes": "Bayes", **{word: word.upper() for word in ("aic", "bic", "cdf", "elpd", "ess", "loo", "sd")}}
+
 
 def number(value: float | None, spread: float | None = None) -> str:
-    """Four figures; or, given the `spread` of the quantity, as many as show two figures of that."""
+    """About four figures; or, given the `spread` of the quantity, as many as show two figures of that."""
     if value is None or not math.isfinite(value):
         return ABSENT
     if not spread or not math.isfinite(spread):
-        return f"{value:,.0f}" if 1_000 <= abs(value) < 1e12 else f"{value:.4g}"
+        if 1_000 <= abs(value) < 1e12:
+            return f"{value:,.2f}".removesuffix(".00")
+        return f"{value:.8f}".rstrip("0") if 1e-6 <= abs(value) < 1e-4 else f"{value:.4g}"
     places = 1 - math.floor(math.log10(spread))
     if places <= 8 and abs(value) < 1e12:
         return f"{value:z,.{max(places, 0)}f}"
@@ -43,9 +47,10 @@ def named_values(summary: Mapping[str, Any]) -> list[str]:
 
 
 def spread_of(summary: Mapping[str, Any]) -> float | None:
-    """Like the sd, but there even when the tails are too heavy for one."""
+    """Like the sd, but there even when the tails are too heavy for one. None for whole numbers."""
     lower, upper = ends_of(summary)
-    return None if lower is None or upper is None else upper / 4 - lower / 4
+    is_whole = bool(summary.get("probabilities"))
+    return None if is_whole or lower is None or upper is None else upper / 4 - lower / 4
 
 
 def ends_of(summary: Mapping[str, Any]) -> tuple[float | None, float | None]:
@@ -84,7 +89,8 @@ def spell(value: Any) -> str:
 
 
 def heading(field: str) -> str:
-    return field.replace("_", " ").capitalize()
+    text = " ".join(_CAPITALS.get(word, word) for word in field.split("_"))
+    return text[0].upper() + text[1:]
 
 
 def shorten(text: str, length: int) -> str:
