@@ -26,7 +26,7 @@ def time_limit(request: OperationRequest, settings: Settings, as_job: bool) -> f
         (settings.job_seconds, "max_job_seconds") if as_job else (settings.sync_seconds, "max_sync_seconds")
     )
     if request.time_limit_seconds is None:
-        return default
+        return min(default, getattr(settings, limit))
     if request.time_limit_seconds > getattr(settings, limit):
         advice = "" if as_job else " Submit a job for longer work."
         raise InvalidInput(f"This is too long: {settings.name_limit(limit)}.{advice}", "time_limit_seconds")
@@ -65,7 +65,7 @@ def answer_batch(name: str, body: bytes, owner: str, storage: Storage, control: 
         if failure.errors(include_input=False)[0]["type"] == "too_long":
             raise too_large("The batch", settings.name_limit("max_batch_items")) from None
         raise explain(failure, body) from None
-    control = replace(control, deadline=time.monotonic() + settings.sync_seconds)
+    control = replace(control, deadline=time.monotonic() + time_limit(OperationRequest(), settings, as_job=False))
     outcomes = []
     for item in items:
         try:

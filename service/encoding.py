@@ -24,8 +24,8 @@ def _strided_array(array: Any) -> Any:
 
 
 def draws_by_name(draws: Draws) -> dict[str, Any]:
-    """Draws as replies carry them: name → [chain][draw]."""
-    return dict(zip(draws.element_names, draws.values, strict=True))
+    """Draws as replies carry them: name → [chain][draw]. Encoded one by one, so that other threads get their turn."""
+    return dict(zip(draws.element_names, (orjson.Fragment(to_json(values)) for values in draws.values), strict=True))
 
 
 def parse(schema: type[Schema], body: bytes) -> Schema:

@@ -1,12 +1,13 @@
 """Everything an operator can set. Each field is read from the environment variable `BAYESD_<NAME>`."""
 
 import ipaddress
+import re
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from engine.control import CORES
@@ -38,6 +39,7 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(5, ge=0)
 
     max_body_bytes: PositiveInt = 64 * MEBIBYTE
+    max_incoming_bytes: PositiveInt = GIBIBYTE
     max_dataset_bytes: PositiveInt = GIBIBYTE
     max_rows: PositiveInt = Limits.rows
     max_statements: PositiveInt = Limits.statements
@@ -56,6 +58,13 @@ class Settings(BaseSettings):
     max_stored_bytes: PositiveInt = 100 * GIBIBYTE
     max_job_memory_bytes: PositiveInt | None = None
     cache_bytes: NonNegativeInt = 512 * MEBIBYTE
+
+    @field_validator("database_url")
+    @classmethod
+    def _is_postgresql(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not re.match(r"postgres(ql)?(\+psycopg)?://", url.get_secret_value()):
+            raise ValueError("it must start with postgresql://. For SQLite, leave it out and set BAYESD_DATA_DIR")
+        return url
 
     @cached_property
     def limits(self) -> Limits:

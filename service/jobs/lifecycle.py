@@ -25,9 +25,9 @@ from service.storage.jobs import UNFINISHED, VISIBLE_JOBS, JobRow, find_job
 from service.storage.storage import Pins, Storage
 from service.storage.tables import datasets, jobs, outcomes, pins, workers
 
-# A job whose own process dies is likely the cause. One whose worker vanishes is more often a bystander.
+# A job whose own process dies is likely the cause. One whose worker or database vanishes is more often a bystander.
 MOST_CRASHES = 3
-MOST_LOST_WORKERS = 10
+MOST_OUTAGES = 10
 TRANSACTION_BYTES = 32 * CHUNK_BYTES  # large draws are written in pieces, so that other writers get their turn
 EXPIRED_AT_ONCE = 100
 
@@ -166,6 +166,8 @@ class Lifecycle:
             with self._database.write() as connection:
                 if not (job := _current(connection, attempt)):
                     raise Cancelled
+                if batch is batches[0]:  # an outage may have cut an earlier call short
+                    self._blobs.remove(connection, job.owner, job.id, spare="request")
                 size = sum(self._blobs.write(connection, job.id, *piece) for piece in batch)
                 self._blobs.charge(connection, job.owner, size)
                 if batch is batches[-1]:
@@ -176,16 +178,17 @@ class Lifecycle:
             if job := _current(connection, attempt):
                 self._end(connection, job, "failed", problem)
 
-    def retry(self, attempt: Attempt, reason: str, crashed: bool) -> None:
+    def retry(self, attempt: Attempt, reason: str, most_mishaps: int | None) -> None:
+        """Queue the job again, unless it has had `most_mishaps`. With None, this one is not held against it."""
         with self._database.write() as connection:
             if job := _current(connection, attempt):
-                self._requeue(connection, job, reason, MOST_CRASHES if crashed else None)
+                self._requeue(connection, job, reason, most_mishaps)
 
     def requeue_orphans(self, connection: sa.Connection) -> None:
         """Put back the running jobs whose workers are no longer listed."""
         orphans = jobs.select().where(jobs.c.status == "running", jobs.c.worker.not_in(sa.select(workers.c.id)))
         for job in connection.execute(orphans).all():
-            self._requeue(connection, job, "its worker stopped answering", MOST_LOST_WORKERS)
+            self._requeue(connection, job, "its worker stopped answering", MOST_OUTAGES)
 
     def expire(self, retention_seconds: float) -> None:
         """Delete some of the jobs that ended long ago, sparing each name's latest success."""

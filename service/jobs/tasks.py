@@ -19,6 +19,8 @@ from service.storage.draws import parts_of
 from service.storage.storage import Storage
 
 REPORT_EVERY_SECONDS = 0.2
+OUTAGE_PAUSE_SECONDS = 0.5
+OUTAGE_PATIENCE_SECONDS = 30
 STOP_WITHIN_SECONDS = 2  # unwanted work that has not stopped by then takes its process with it
 
 
@@ -52,11 +54,23 @@ def run(attempt: Attempt, storage: Storage, control: Control) -> None:
         request.seed = attempt.seed
         result, draws = operation.prepare(request, storage.context(attempt.owner, attempt.job_id))(control)
         reporter.note(Progress(1, "storing"))
-        lifecycle.succeed(attempt, [("result", to_json(result)), *(parts_of(draws) if draws else ())])
+        _store(lifecycle, attempt, [("result", to_json(result)), *(parts_of(draws) if draws else ())])
     except Cancelled:
         pass
     finally:
         reporter.finished.set()
+
+
+def _store(lifecycle: Lifecycle, attempt: Attempt, parts: list[tuple[str, bytes | memoryview]]) -> None:
+    """A short outage of the database should not cost an hour's work."""
+    deadline = time.monotonic() + OUTAGE_PATIENCE_SECONDS
+    while True:
+        try:
+            return lifecycle.succeed(attempt, parts)
+        except Problem as problem:
+            if problem.status != 503 or time.monotonic() > deadline:
+                raise
+            time.sleep(OUTAGE_PAUSE_SECONDS)
 
 
 class _Reporter(threading.Thread):

@@ -12,7 +12,7 @@ import structlog
 from engine.errors import Cancelled
 from service.cores import CoreShare
 from service.jobs import tasks
-from service.jobs.lifecycle import Attempt, Lifecycle
+from service.jobs.lifecycle import MOST_CRASHES, MOST_OUTAGES, Attempt, Lifecycle
 from service.jobs.upkeep import Upkeep
 from service.problems import Problem, as_problem
 from service.processes import PoolProcess, ProcessDied
@@ -23,7 +23,6 @@ Outcome = TypeVar("Outcome")
 
 # Past its time limit, work stops itself. This allows for storing a result, and then the process is ended.
 OVERTIME_SECONDS = 60
-OUTAGE_PAUSE_SECONDS = 0.5
 # DBOS frees a slot a moment after the work returns, and does not say when.
 WAKE_DELAYS_SECONDS = (0.003, 0.005, 0.012, 0.03)
 
@@ -82,15 +81,15 @@ class Worker:
                 seconds = attempt.time_limit_seconds + OVERTIME_SECONDS
                 process.run(partial(tasks.run, attempt), self._giving_up.is_set, seconds)
         except Cancelled:
-            return partial(retry, "its worker was shut down", crashed=False)
+            return partial(retry, "its worker was shut down", None)
         except ProcessDied as death:
-            return partial(retry, str(death), crashed=not self._upkeep.draining.is_set())
+            return partial(retry, str(death), None if self._upkeep.draining.is_set() else MOST_CRASHES)
         except TimeoutError:
             return partial(fail, Problem(422, "time-limit", "The work did not finish within its time limit."))
         except Exception as error:
             problem = as_problem(error)
             if problem.status == 503:
-                return partial(retry, "the database did not answer", crashed=False)
+                return partial(retry, "the database did not answer", MOST_OUTAGES)
             return partial(fail, problem)
         return lambda: None
 
@@ -101,7 +100,7 @@ class Worker:
                 return step()
             except Problem as outage:
                 _log.warning("waiting for the database", code=outage.code)
-                if self._giving_up.wait(OUTAGE_PAUSE_SECONDS):
+                if self._giving_up.wait(tasks.OUTAGE_PAUSE_SECONDS):
                     raise
 
     def _wake_soon(self) -> None:

@@ -149,4 +149,5 @@ def test_postgresql_restarted_under_load(postgresql, tmp_path):
             postgresql.start()
         for job_id, request in zip(ids, requests, strict=True):
             assert_undisturbed(installation, client, job_id, request)
+        assert finished(client, ids[0])["attempts"] == 1
         assert_each_ended_once(installation)

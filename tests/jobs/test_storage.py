@@ -16,7 +16,7 @@ from engine.table import Labels, Table
 from engine.warm_up import warm_up
 from service.auth import Caller
 from service.jobs import tasks
-from service.jobs.lifecycle import MOST_LOST_WORKERS, TRANSACTION_BYTES, Lifecycle, Submission, Terms
+from service.jobs.lifecycle import MOST_OUTAGES, TRANSACTION_BYTES, Lifecycle, Submission, Terms
 from service.problems import Problem
 from service.settings import Settings
 from service.storage.database import SCHEMA_REVISION
@@ -121,7 +121,7 @@ def test_an_attempt_that_was_given_up_can_write_nothing(store):
     with pytest.raises(Cancelled):
         store.lifecycle.succeed(stale, [("result", b"{}")])
     store.lifecycle.fail(stale, Problem(422, "time-limit", ""))
-    store.lifecycle.retry(stale, "of a test", crashed=True)
+    store.lifecycle.retry(stale, "of a test", 1)
     assert store.storage.jobs.find(ANN, job_id) == before
 
 
@@ -131,7 +131,7 @@ def test_a_job_that_takes_down_every_worker_is_given_up(store):
         with store.storage.database.write() as connection:
             store.lifecycle.requeue_orphans(connection)
     job = store.storage.jobs.find(ANN, job_id)
-    assert (job.status, job.attempts) == ("failed", MOST_LOST_WORKERS)
+    assert (job.status, job.attempts) == ("failed", MOST_OUTAGES)
 
 
 def test_a_deleted_dataset_lasts_as_long_as_the_jobs_accepted_with_it(store):

@@ -3,6 +3,8 @@
 import json
 import re
 import resource
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,7 +24,8 @@ HEADROOM_BYTES = 2**29
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with Installation(tmp_path_factory.mktemp("limits"), max_simulations=2, max_rows=3_000_000) as site:
+    limits = {"max_simulations": 2, "max_rows": 3_000_000, "max_incoming_bytes": 3 * 2**20}
+    with Installation(tmp_path_factory.mktemp("limits"), **limits) as site:
         site.server = site.serve()
         pid = site.server.process.pid
         in_use = 1024 * int(re.search(r"VmData:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
@@ -61,6 +64,31 @@ def test_a_huge_body_is_answered_like_any_other(site):
     result = site.server.client.post("/v1/posterior", json=body).json()
     assert result["posterior"] == {"type": "beta", "alpha": HUGE_BODY_BYTES // 2 + 1, "beta": 1}
     assert run_job(site.server.client, "posterior", body)["result"]["posterior"]["posterior"] == result["posterior"]
+
+
+def test_large_bodies_cannot_all_arrive_at_once(site):
+    padded = json.dumps(coin()).encode() + b" " * 2**21
+    sent, go_on = threading.Event(), threading.Event()
+
+    def stalled():
+        yield padded
+        sent.set()
+        go_on.wait(60)
+
+    def post(content):
+        return site.server.client.post("/v1/posterior", content=content, headers=JSON)
+
+    with ThreadPoolExecutor() as threads:
+        first = threads.submit(post, stalled())
+        try:
+            sent.wait(60)
+            time.sleep(0.5)  # for the server to read what was sent
+            wait_until(lambda: "BAYESD_MAX_INCOMING_BYTES" in post(padded).text)
+            assert post(json.dumps(coin())).is_success
+        finally:
+            go_on.set()
+    assert first.result().is_success
+    assert post(padded).is_success
 
 
 def test_work_stops_at_its_time_limit_and_points_to_the_job_route(site):
