@@ -1,5 +1,6 @@
 """No accepted job is lost, whichever real process is killed, frozen or stopped."""
 
+import resource
 import signal
 from pathlib import Path
 
@@ -107,27 +108,46 @@ def test_a_job_fails_with_a_reason_if_no_pool_process_can_start(tmp_path):
         run_job(client, "sample", coin())
 
 
-def test_a_frozen_worker_changes_nothing_when_it_wakes(postgresql, tmp_path):
-    with Installation(tmp_path, postgresql.new_database(), worker_expiry_seconds=2) as installation:
-        sleeper = installation.work(workers=2)
-        client = installation.serve(workers=0).client
-        faults = [installation.fault("wedge") for _ in range(2)]
-        taken_over, deleted = (submit(client, "sample", fault.request) for fault in faults)
-        for fault in faults:
-            fault.started()
+def test_a_frozen_worker_changes_nothing_when_it_wakes(installation):
+    sleeper = installation.work(workers=2)
+    client = installation.serve(workers=0).client
+    faults = [installation.fault("wedge") for _ in range(2)]
+    taken_over, deleted = (submit(client, "sample", fault.request) for fault in faults)
+    for fault in faults:
+        fault.started()
+    with installation.storage.database.write():  # SQLite cannot take its one write lock back from a frozen holder
         sleeper.signal_all(signal.SIGSTOP)
-        for fault in faults:
-            fault.lift()
-        relief = installation.work()
-        job = assert_undisturbed(installation, client, taken_over, faults[0].request)
-        assert client.delete(f"/v1/jobs/{deleted}").status_code == 204
-        relief.kill()
+    for fault in faults:
+        fault.lift()
+    relief = installation.work()
+    job = assert_undisturbed(installation, client, taken_over, faults[0].request)
+    assert client.delete(f"/v1/jobs/{deleted}").status_code == 204
+    relief.kill()
 
-        sleeper.signal_all(signal.SIGCONT)
-        wait_until(lambda: not any(fault.pid for fault in faults))
-        later = run_job(client, "sample", coin())["id"]  # it is a worker again
-        assert assert_undisturbed(installation, client, taken_over, faults[0].request) == job
-        assert set(installation.query("SELECT holder FROM chunks")) == {taken_over, later}
+    sleeper.signal_all(signal.SIGCONT)
+    wait_until(lambda: not any(fault.pid for fault in faults))
+    later = run_job(client, "sample", coin())["id"]  # it is a worker again
+    assert assert_undisturbed(installation, client, taken_over, faults[0].request) == job
+    assert set(installation.query("SELECT holder FROM chunks")) == {taken_over, later}
+
+
+def test_a_server_that_could_not_write_carries_on_when_it_can(tmp_path):
+    with Installation(tmp_path) as installation:
+        server = installation.serve()
+        fault = installation.fault("hold")
+        done, running = run_job(server.client, "sample", coin()), submit(server.client, "sample", fault.request)
+        writers = (server.process.pid, fault.started())
+        for pid in writers:  # no write can land past this offset, as on a full disk; the short log is spared
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (2**15, resource.RLIM_INFINITY))
+        fault.lift()
+        assert server.client.post("/v1/jobs/sample", json=coin()).status_code == 507
+        assert finished(server.client, done["id"]) == done
+        wait_until(lambda: "waiting for the database" in server.log)
+        for pid in writers:
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert finished(server.client, running)["problem"]["status"] == 507
+        assert_undisturbed(installation, server.client, submit(server.client, "sample", coin(2)), coin(2))
+        assert installation.query("PRAGMA integrity_check") == ["ok"]
 
 
 def test_postgresql_restarted_under_load(postgresql, tmp_path):
