@@ -2,7 +2,7 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from engine.arrays import Floats
@@ -12,6 +12,7 @@ from engine.language.expression import Expression, compile_expression
 from engine.language.scope import unknown
 from engine.language.syntax import parse_expression
 from engine.posterior import Posterior, Simulation
+from engine.table import Column, Table
 
 UNSTATED = "unstated"  # the form of observations of which only the likelihood was given
 
@@ -30,6 +31,27 @@ class Observations(NamedTuple):
 class MaximumLikelihood(NamedTuple):
     log_likelihood: float  # with every constant that the evidence has
     parameters: int  # how many are free
+
+
+class Stated(NamedTuple):
+    """A model in the model language, which every sampler can run. It may have more parameters than it reports."""
+
+    statements: Sequence[str]
+    table: Table | None = None
+    observed: Sequence[str] = ()
+    log_constant: float = 0.0  # the model's log likelihood less that of the statements
+
+
+class Likelihood(NamedTuple):
+    """The observations' part of a `Stated`: the distribution of each observed column, and all the columns."""
+
+    laws: Mapping[str, str]
+    columns: Mapping[str, Column]
+    log_constant: float = 0.0
+
+    def under(self, prior: Sequence[str]) -> Stated:
+        statements = [*prior, *(f"{name} ~ {law}" for name, law in self.laws.items())]
+        return Stated(statements, Table(self.columns), tuple(self.laws), self.log_constant)
 
 
 class Model(ABC):
@@ -76,6 +98,10 @@ class Model(ABC):
     def solve(self, simulation: Simulation) -> Posterior:
         """The exact posterior."""
         raise InvalidInput("This model has no exact posterior. Leave `method` out to simulate it.", "method")
+
+    def stated(self) -> Stated:
+        """For an exact model, the same model as statements, to be run by simulation."""
+        raise NotImplementedError
 
     def observations(self) -> Observations:
         raise InvalidInput("This model cannot be compared with others.")

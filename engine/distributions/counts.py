@@ -208,6 +208,8 @@ class GammaPoisson(Counts):
         return log_poisson(k, rate * self.exposure) + self.rate.log_density(rate) - after.log_density(rate)
 
     def tail(self, k: float, above: bool) -> float:
+        if k > LARGEST_POISSON_MEAN**2:  # the Poisson's own spread is lost in rounding
+            return (self.rate.sf if above else self.rate.cdf)(k / self.exposure)
         seen, new = self.rate.rate, self.exposure
         if new < seen:  # the smaller share has the more digits
             share = Beta(k + 1, self.rate.shape)

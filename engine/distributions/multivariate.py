@@ -20,6 +20,7 @@ from engine.errors import InvalidInput
 # A column whose variance the others explain to within this share is taken for a combination of them: rounding alone
 # leaves collinear data about 1e-16.
 LEAST_UNEXPLAINED = 1e-13
+LEAST_VARIANCE = 1e-250  # so that dividing it by any count does not underflow
 TOO_NEAR_SINGULAR = (
     "A covariance is too near singular to compute with. Check that the prior and the data have the same units and "
     "origin, and that no column is a combination of the others."
@@ -45,7 +46,7 @@ def solved(root: Floats, columns: Floats) -> Floats:
 
 def is_positive_definite(matrix: Floats) -> bool:
     root, failure = lapack.dpotrf(matrix, lower=True)
-    return not failure and bool(np.all(root.diagonal() ** 2 > LEAST_UNEXPLAINED * matrix.diagonal()))
+    return not failure and bool(np.all(root.diagonal() ** 2 > LEAST_UNEXPLAINED * matrix.diagonal() + LEAST_VARIANCE))
 
 
 def symmetrised(matrix: Floats) -> Floats:

@@ -82,7 +82,7 @@ class Transformed(Distribution):
 
     @np.errstate(all="ignore")
     def mode(self) -> float | None:
-        x = self._nodes[self._is_inner]
+        x = self._inner_nodes()
         heights = self._log_density_at(x)
         if np.ptp(heights) < 1e-7 or min(heights[0] - heights[1], heights[-1] - heights[-2]) > 1e-7:
             return None  # flat, or with a peak at each end
@@ -105,10 +105,10 @@ class Transformed(Distribution):
         return (self.base.sf if self.rising else self.base.cdf)(self.inverse(y))
 
     def quantile(self, probability: Values) -> Values:
-        return self._at((self.base.quantile if self.rising else self.base.upper_quantile)(probability))
+        return self._in_order((self.base.quantile if self.rising else self.base.upper_quantile)(probability))
 
     def upper_quantile(self, tail: Values) -> Values:
-        return self._at((self.base.upper_quantile if self.rising else self.base.quantile)(tail))
+        return self._in_order((self.base.upper_quantile if self.rising else self.base.quantile)(tail))
 
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         return self._at(self.base.draw(rng, size))
@@ -137,17 +137,22 @@ class Transformed(Distribution):
         offsets, weights = STENCIL
         return np.log(np.abs(self._at(x[..., None] + step[..., None] * offsets) @ weights) / step)
 
-    @cached_property
-    def _is_inner(self) -> np.ndarray:
-        """The nodes at which differences of the function keep enough digits to compare densities."""
-        gaps = np.abs(np.gradient(self._images))
+    def _inner_nodes(self) -> Floats:
+        """Those at which differences of the function keep enough digits to compare densities."""
         is_inner = np.minimum(self.base.cdf(self._nodes), self.base.sf(self._nodes)) > 1e-9
-        is_precise = is_inner & (gaps > 1e-5 * np.abs(self._images))
-        return is_precise if is_precise.sum() > len(self._nodes) // 4 else is_inner
+        is_precise = is_inner & (np.abs(np.gradient(self._images)) > 1e-5 * np.abs(self._images))
+        return self._nodes[is_precise if is_precise.sum() > len(self._nodes) // 4 else is_inner]
 
     def _at(self, x: Values) -> Values:
         with np.errstate(all="ignore"):
             return self.function(np.ravel(x)).reshape(np.shape(x))[()]
+
+    def _in_order(self, x: Values) -> Values:
+        """The function, kept from turning back in the negligible tails beyond the nodes."""
+        further, nearer = (np.fmax, np.fmin) if self.rising else (np.fmin, np.fmax)
+        images = self._at(x)
+        images = np.where(x > self._nodes[-1], further(images, self._images[-1]), images)
+        return np.where(x < self._nodes[0], nearer(images, self._images[0]), images)[()]
 
     def _log_density_at(self, x: Values) -> Values:
         """The log density of the function's value at x."""
@@ -160,7 +165,7 @@ class Transformed(Distribution):
         for area, quantile in zip(self._areas, (self.base.quantile, self.base.upper_quantile), strict=True):
             outer, middle, inner = self._at(quantile(area * TAIL_RATIO ** np.arange(3))).tolist()
             # Steps that are lost in rounding belong to a function that has levelled off.
-            growth = (outer - middle) / (middle - inner) if abs(middle - inner) > 1e-12 * abs(outer) else 0
+            growth = (outer - middle) / (middle - inner) if abs(middle - inner) > 1e-12 * abs(middle) else 0
             if growth <= 0:
                 tails.append(Tail(area, outer, 0, 0))
                 continue
@@ -182,13 +187,10 @@ class Transformed(Distribution):
             # What lies beyond the last nodes matters only to a moment that barely exists.
             beyond = [(offsets[end], tail.power) for end, tail in zip((0, -1), self._tails, strict=True)]
             shift = offsets @ rule.weights + sum(rule.areas[0] * offset / (1 - k) for offset, k in beyond)
-            scaled = (offsets - shift) * np.sqrt(rule.weights)
-            variance = scaled @ scaled + sum(rule.areas[0] * offset * offset / (1 - 2 * k) for offset, k in beyond)
-            has_sd = power < 0.5 - 1e-4
-            shift_error = abs(2 * offsets[::2] @ rule.weights[::2] - shift) / (np.abs(offsets) @ rule.weights)
-            variance_error = abs(2 * scaled[::2] @ scaled[::2] / variance - 1) if has_sd else 0
-        return (
-            float(images[middle] + shift),
-            math.sqrt(variance) if has_sd else None,
-            shift_error + variance_error < 1e-6,
-        )
+            error = abs(2 * offsets[::2] @ rule.weights[::2] - shift) / (np.abs(offsets) @ rule.weights)
+            sd = None
+            if power < 0.5 - 1e-4:
+                scaled = ((offsets - shift) * np.sqrt(rule.weights)).tolist()
+                sd = math.hypot(*scaled, *(offset * math.sqrt(rule.areas[0] / (1 - 2 * k)) for offset, k in beyond))
+                error += abs(np.sqrt(2) * math.hypot(*scaled[::2]) / sd - 1)
+        return float(images[middle] + shift), sd, error < 1e-6

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from engine.distributions.base import Distribution, VectorDistribution
 from engine.distributions.multivariate import TOO_NEAR_SINGULAR
 from engine.draws import Variable
 from engine.errors import ImproperPosterior, InvalidInput
-from engine.model import MaximumLikelihood, Model, Observations
+from engine.families.priors_stated import state_prior
+from engine.model import Likelihood, MaximumLikelihood, Model, Observations, Stated
 from engine.posterior import Contrast, ExactPosterior, Simulation
 
 Point = Any  # a value of a family's parameters: a number, an array, or a pair of them
@@ -82,6 +83,13 @@ class Family(ABC, Generic[Belief, Statistics]):
     def expectation(self, size: float) -> str:
         """The mean of a new observation, as an expression of the parameters."""
 
+    def state_prior(self, prior: Belief) -> list[str]:
+        """In the model language, with any derived variables."""
+        return state_prior(self.variables[0].name, cast(Any, prior))
+
+    @abstractmethod
+    def state_likelihood(self, statistics: Statistics, observations: Observations) -> Likelihood: ...
+
     def contrast(self, belief: Belief, variable: Variable, weights: Floats, bound: float) -> Contrast | None:
         """As `Posterior.contrast`."""
         return None
@@ -144,6 +152,12 @@ class ConjugateModel(Model, Generic[Belief, Statistics]):
     def solve(self, simulation: Simulation) -> "ConjugatePosterior":
         self.check_proper()
         return ConjugatePosterior(self, simulation)
+
+    def stated(self) -> Stated:
+        prior = self.family.state_prior(self.prior)
+        if self.observe is None:
+            return Stated(prior)
+        return self.family.state_likelihood(self.statistics, self.observe()).under(prior)
 
     def check_proper(self) -> None:
         if self.posterior.is_proper:

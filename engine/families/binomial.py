@@ -2,6 +2,7 @@
 
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 from scipy import special
 
 from engine.distributions.base import Values
@@ -10,7 +11,7 @@ from engine.distributions.counts import BetaBinomial, Counts
 from engine.distributions.special import log_binomial
 from engine.draws import Variable
 from engine.families.base import Family
-from engine.model import Observations
+from engine.model import Likelihood, Observations
 
 
 class Trials(NamedTuple):
@@ -52,3 +53,9 @@ class Binomial(Family[Beta, Trials]):
 
     def expectation(self, size: float) -> str:
         return f"{size!r} * p"
+
+    def state_likelihood(self, statistics: Trials, observations: Observations) -> Likelihood:
+        if statistics.ordered:
+            return Likelihood({"y": "bernoulli(p)"}, {"y": observations.values})
+        trials = np.array([statistics.successes + statistics.failures])
+        return Likelihood({"y": "binomial(trials, p)"}, {"y": observations.values, "trials": trials})

@@ -11,7 +11,7 @@ from engine.distributions.numerics import sums_of_others
 from engine.distributions.power_tails import Lomax
 from engine.draws import Variable
 from engine.families.base import Family
-from engine.model import Observations
+from engine.model import Likelihood, Observations
 
 
 class Waits(NamedTuple):
@@ -44,3 +44,9 @@ class Exponential(Family[Gamma, Waits]):
 
     def expectation(self, size: float) -> str:
         return "1 / rate"
+
+    def state_likelihood(self, statistics: Waits, observations: Observations) -> Likelihood:
+        if observations.censored is None:
+            return Likelihood({"y": "exponential(rate)"}, {"y": observations.values})
+        columns = {"y": observations.values, "running": observations.censored}
+        return Likelihood({"y": "exponential(rate, censored=running)"}, columns)

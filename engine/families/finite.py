@@ -9,6 +9,7 @@ from engine.distributions.categorical import Categorical
 from engine.draws import Variable
 from engine.errors import InvalidInput
 from engine.families.base import Family
+from engine.model import Likelihood, Observations
 
 
 class Finite(Family[Categorical, Floats]):
@@ -53,3 +54,13 @@ class Finite(Family[Categorical, Floats]):
 
     def expectation(self, size: float) -> str:
         raise InvalidInput("The outcomes of a `finite` model are categories, which have no mean.", "target")
+
+    def state_prior(self, prior: Categorical) -> list[str]:
+        return [f"state ~ categorical({prior.probabilities.tolist()})"]
+
+    def state_likelihood(self, statistics: Floats, observations: Observations) -> Likelihood:
+        """All the data, as one event whose chance in each state is in proportion to that state's likelihood."""
+        highest = float(statistics.max())
+        return Likelihood(
+            {"y": f"bernoulli({np.exp(statistics - highest).tolist()}[state])"}, {"y": np.ones(1)}, highest
+        )

@@ -4,7 +4,7 @@ from engine.distributions.continuous import Beta
 from engine.distributions.counts import BetaGeometric
 from engine.distributions.numerics import sums_of_others
 from engine.families.binomial import Binomial, Trials
-from engine.model import Observations
+from engine.model import Likelihood, Observations
 
 
 class Geometric(Binomial):
@@ -22,3 +22,6 @@ class Geometric(Binomial):
 
     def expectation(self, size: float) -> str:
         return "(1 - p) / p"
+
+    def state_likelihood(self, statistics: Trials, observations: Observations) -> Likelihood:
+        return Likelihood({"y": "geometric(p)"}, {"y": observations.values})

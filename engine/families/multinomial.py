@@ -7,8 +7,10 @@ import numpy as np
 from engine.arrays import Floats
 from engine.distributions.continuous import Beta
 from engine.distributions.multivariate import Dirichlet, DirichletMultinomial, independent_equations, log_multinomial
+from engine.distributions.special import log_poisson
 from engine.draws import Axis, Variable
 from engine.families.base import Family
+from engine.model import Likelihood, Observations
 from engine.posterior import Contrast
 
 
@@ -46,6 +48,15 @@ class Multinomial(Family[Dirichlet, Floats]):
 
     def expectation(self, size: float) -> str:
         return f"{size!r} * p"
+
+    def state_prior(self, prior: Dirichlet) -> list[str]:
+        return [f"p[{self.axis.size}] ~ dirichlet({prior.alpha.tolist()})"]
+
+    def state_likelihood(self, statistics: Floats, observations: Observations) -> Likelihood:
+        """Independent Poisson counts, given their total, are multinomial."""
+        total = float(statistics.sum())
+        columns = {"y": statistics, "category": np.arange(self.axis.size, dtype=float)}
+        return Likelihood({"y": f"poisson({total} * p[category])"}, columns, -log_poisson(total, total))
 
     def marginal(self, belief: Dirichlet, variable: Variable, index: int) -> Beta:
         return belief.marginal(index)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -23,8 +23,10 @@ from engine.distributions.multivariate import (
 )
 from engine.distributions.special import LOG_2PI
 from engine.draws import Axis, Variable
-from engine.families.base import Family
+from engine.errors import InvalidInput
+from engine.families.base import Belief, Family
 from engine.families.normal import weighted_mean
+from engine.model import Likelihood, Observations
 from engine.posterior import Contrast
 
 
@@ -99,6 +101,17 @@ class VectorMean(Family[MultivariateNormal, Rows]):
     def predictive(self, belief: MultivariateNormal, size: float) -> MultivariateNormal:
         return MultivariateNormal(belief.mean, belief.covariance + self.covariance)
 
+    def state_prior(self, prior: MultivariateNormal) -> list[str]:
+        size = len(prior.mean)
+        if not prior.is_proper:
+            return [f"mean[{size}] ~ flat()"]
+        if size == 1:
+            return [f"mean[1] ~ normal({prior.mean[0]}, {prior.root[0, 0]})"]
+        return [f"mean[{size}] ~ mvnormal({prior.mean.tolist()}, {prior.covariance.tolist()})"]
+
+    def state_likelihood(self, statistics: Rows, observations: Observations) -> Likelihood:
+        return Likelihood({"y": f"mvnormal(mean, {self.covariance.tolist()})"}, {"y": observations.values})
+
     def expectation(self, size: float) -> str:
         return "mean"
 
@@ -114,7 +127,19 @@ class VectorMean(Family[MultivariateNormal, Rows]):
         return _log_density_where(belief, weights, bounds)
 
 
-class Covariance(Family[InverseWishart, Rows]):
+class _WithCovariance(Family[Belief, Rows]):
+    """The model language has no inverse Wishart distribution."""
+
+    def state_prior(self, prior: Belief) -> NoReturn:
+        raise InvalidInput(
+            "A covariance is drawn exactly, with no sampler. Use the method `auto` or `exact`.", "method"
+        )
+
+    def state_likelihood(self, statistics: Rows, observations: Observations) -> Likelihood:
+        raise NotImplementedError
+
+
+class Covariance(_WithCovariance[InverseWishart]):
     needs = "as many independent rows as columns (and over twice as many if flat)"
 
     def __init__(self, mean: Floats) -> None:
@@ -187,7 +212,7 @@ class NormalInverseWishart:
         return self.covariance.describe() | own
 
 
-class VectorMeanAndCovariance(Family[NormalInverseWishart, Rows]):
+class VectorMeanAndCovariance(_WithCovariance[NormalInverseWishart]):
     needs = "more independent rows than columns (and over twice as many, plus one, if flat)"
 
     def __init__(self, size: int) -> None:

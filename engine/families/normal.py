@@ -8,12 +8,13 @@ import numpy as np
 
 from engine.arrays import Floats
 from engine.distributions.base import Distribution, Values
-from engine.distributions.continuous import InverseGamma, Normal, StandardDeviation, StudentT
+from engine.distributions.continuous import TINY, InverseGamma, Normal, StandardDeviation, StudentT
 from engine.distributions.numerics import sums_of_others
-from engine.distributions.special import LOG_2PI
+from engine.distributions.special import LOG_2PI, log_gamma_density
 from engine.draws import Variable
 from engine.families.base import Family
-from engine.model import Observations
+from engine.families.priors_stated import state_prior
+from engine.model import Likelihood, Observations
 
 MEAN, VARIANCE, SD = Variable("mean"), Variable("variance"), Variable("sd")
 
@@ -49,6 +50,24 @@ def _log_likelihood(sample: Sample, mean: Values, variance: Values) -> Values:
     return -(sample.n * (LOG_2PI + np.log(variance)) + _squares_about(sample, mean) / variance) / 2
 
 
+def _stated_sample(sample: Sample, observations: Observations, mean: str, sd: str) -> Likelihood:
+    """Of the values, or of their mean and sum of squares if only those were given."""
+    if observations.form == "values":
+        return Likelihood({"y": f"normal({mean}, {sd})"}, {"y": observations.values})
+    laws, columns = {"y": f"normal({mean}, {sd} / {math.sqrt(sample.n)})"}, {"y": np.array([sample.mean])}
+    if sample.squares is None or sample.n == 1:
+        return Likelihood(laws, columns)
+    # Half the squares over the variance are gamma. With no spread at all, one value near zero stands in.
+    shape, squares = (sample.n - 1) / 2, max(sample.squares, TINY)
+    variance = squares / (2 * shape)
+    log_stated = (
+        log_gamma_density(shape, shape) - math.log(2 * variance) - (LOG_2PI + math.log(variance / sample.n)) / 2
+    )
+    log_constant = _log_likelihood(sample._replace(squares=squares), sample.mean, variance) - log_stated
+    laws["squares"] = f"gamma({shape}, 0.5 / {sd} ** 2)"
+    return Likelihood(laws, columns | {"squares": np.array([squares])}, float(log_constant))
+
+
 def weighted_mean(first: Values, first_weight: Values, second: Values, second_weight: Values) -> Values:
     total = first_weight + second_weight
     return first * (first_weight / total) + second * (second_weight / total)
@@ -82,6 +101,9 @@ class NormalMean(Family[Normal, Sample]):
     def predictive(self, belief: Normal, size: float) -> Normal:
         return Normal(belief.mean, math.hypot(belief.sd, self.sd))
 
+    def state_likelihood(self, statistics: Sample, observations: Observations) -> Likelihood:
+        return _stated_sample(statistics, observations, "mean", repr(self.sd))
+
     def expectation(self, size: float) -> str:
         return "mean"
 
@@ -114,6 +136,12 @@ class NormalVariance(Family[InverseGamma, Sample]):
 
     def expectation(self, size: float) -> str:
         return repr(self.mean)
+
+    def state_prior(self, prior: InverseGamma) -> list[str]:
+        return [*state_prior("variance", prior), "sd = sqrt(variance)"]
+
+    def state_likelihood(self, statistics: Sample, observations: Observations) -> Likelihood:
+        return _stated_sample(statistics, observations, repr(self.mean), "sd")
 
     def marginal(self, belief: InverseGamma, variable: Variable, index: int) -> Distribution:
         return belief if variable == VARIANCE else StandardDeviation(belief)
@@ -196,6 +224,16 @@ class NormalMeanAndVariance(Family[NormalInverseGamma, Sample]):
 
     def predictive(self, belief: NormalInverseGamma, size: float) -> StudentT:
         return belief.spread(1 + 1 / belief.kappa)
+
+    def state_prior(self, prior: NormalInverseGamma) -> list[str]:
+        if prior.is_proper:
+            mean, variance = f"normal({prior.mean}, sd / {math.sqrt(prior.kappa)})", prior.variance
+        else:  # the mean's flat prior keeps its factor of 1 / sd
+            mean, variance = "flat()", InverseGamma(prior.shape + 0.5, 0.0)
+        return [f"mean ~ {mean}", *state_prior("variance", variance), "sd = sqrt(variance)"]
+
+    def state_likelihood(self, statistics: Sample, observations: Observations) -> Likelihood:
+        return _stated_sample(statistics, observations, "mean", "sd")
 
     def expectation(self, size: float) -> str:
         return "mean"

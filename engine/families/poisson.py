@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from engine.arrays import Floats
 from engine.distributions.base import Values
 from engine.distributions.continuous import Gamma
@@ -10,7 +12,7 @@ from engine.distributions.numerics import sums_of_others
 from engine.distributions.special import log_poisson
 from engine.draws import Variable
 from engine.families.base import Family
-from engine.model import Observations
+from engine.model import Likelihood, Observations
 
 
 class Events(NamedTuple):
@@ -52,3 +54,7 @@ class Poisson(Family[Gamma, Events]):
 
     def expectation(self, size: float) -> str:
         return f"{size!r} * rate"
+
+    def state_likelihood(self, statistics: Events, observations: Observations) -> Likelihood:
+        exposures = np.ones(len(observations.values)) if observations.exposures is None else observations.exposures
+        return Likelihood({"y": "poisson(rate * exposure)"}, {"y": observations.values, "exposure": exposures})

@@ -23,7 +23,7 @@ from engine.distributions.transformed import Transformed
 from engine.draws import Variable
 from engine.errors import InvalidInput
 from engine.families.normal import summarise_sample
-from engine.model import MaximumLikelihood, Model, Observations
+from engine.model import Likelihood, MaximumLikelihood, Model, Observations, Stated
 from engine.posterior import ExactPosterior, Simulation
 
 LARGEST_T = 1e8  # beyond it the spread is rounding error beside the mean
@@ -137,6 +137,9 @@ class _Correlations(Transformed):
     def log_slope(self, x: Values) -> Values:
         return -2 * _log_cosh(x)
 
+    def _inner_nodes(self) -> Floats:
+        return self._nodes  # the slope is exact, so all of them are precise
+
     def moments(self) -> tuple[float, float]:
         images = np.tanh(self.base.nodes())
         mean = float(images @ RULE.weights)
@@ -203,6 +206,14 @@ class EffectSize(StandardisedModel):
         posterior = self.tabulate(self.width)
         return posterior, posterior.log_normaliser
 
+    def stated(self) -> Stated:
+        prior, statistic = [f"effect ~ cauchy(0, {self.width})"], self.statistic
+        if not isinstance(statistic, TStatistic):
+            return Stated(prior)
+        prior.append(f"variance_ratio ~ gamma({statistic.df / 2}, {statistic.df / 2})")
+        law = f"normal({statistic.root_n} * effect / sqrt(variance_ratio), 1 / sqrt(variance_ratio))"
+        return Likelihood({"t": law}, {"t": np.array([statistic.t])}).under(prior)
+
 
 class Correlation(StandardisedModel):
     """Of a bivariate normal. (1 + rho) / 2 has a beta prior, with both shapes 1 / kappa."""
@@ -218,6 +229,17 @@ class Correlation(StandardisedModel):
     def distribution(self) -> tuple[Distribution, float]:
         z = self.tabulate(min(math.sqrt(self.width), 1))
         return _Correlations(z), z.log_normaliser if self.statistic else 0.0
+
+    def stated(self) -> Stated:
+        """r / √(1 - r²) is normal, given the sum of squares of x and the residual one of y."""
+        prior = [f"share ~ beta({1 / self.width}, {1 / self.width})", "rho = 2 * share - 1"]
+        if not isinstance(self.statistic, Pearson):
+            return Stated(prior)
+        r, n = self.statistic
+        prior += [f"squares ~ gamma({(n - 1) / 2}, 0.5)", f"residual ~ gamma({(n - 2) / 2}, 0.5)"]
+        law = "normal(rho * sqrt(squares / (4 * share * (1 - share) * residual)), 1 / sqrt(residual))"
+        columns = {"slope": np.array([r / math.sqrt(1 - r * r)])}
+        return Likelihood({"slope": law}, columns, -1.5 * math.log1p(-r * r)).under(prior)
 
 
 class StandardisedPosterior(ExactPosterior):

@@ -9,7 +9,7 @@ from engine.distributions.base import Values
 from engine.distributions.power_tails import Pareto, ParetoUniform
 from engine.draws import Variable
 from engine.families.base import Family
-from engine.model import Observations
+from engine.model import Likelihood, Observations
 
 
 class Extent(NamedTuple):
@@ -42,3 +42,6 @@ class Uniform(Family[Pareto, Extent]):
 
     def expectation(self, size: float) -> str:
         return "upper / 2"
+
+    def state_likelihood(self, statistics: Extent, observations: Observations) -> Likelihood:
+        return Likelihood({"y": "uniform(0, upper)"}, {"y": observations.values})

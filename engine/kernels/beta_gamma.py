@@ -117,6 +117,8 @@ def _at_score(law: Law, wanted: float) -> float:
     x = mean + sd * wanted
     for _ in range(16):
         gap = wanted - _score(law, x)
+        if not math.isfinite(gap):  # so near 1 that doubles cannot tell the quantiles apart
+            break
         x += sd * gap
         if abs(gap) < 1e-8:
             break

@@ -21,7 +21,7 @@ from engine.posterior import Contrast, Posterior, find_element
 STEPS: set[type | str] = {ast.Mod, ast.FloorDiv, "floor", "ceil", "round"}
 PERIODIC = STEPS | {"sin", "cos", "tan"}  # these can change sign more often than any grid shows
 MOST_CROSSINGS = 64
-MOST_CONTRASTED = 1_000  # elements; finding the weights takes their square
+MOST_WEIGHTS = 1_000_000  # of a linear form
 
 _MAGNITUDES = 10.0 ** np.concatenate([np.arange(-300, -12, 12), np.arange(-12, 12, 0.125), np.arange(12, 301, 12)])
 EVERY_SCALE = np.concatenate([-_MAGNITUDES, [0], _MAGNITUDES])
@@ -192,15 +192,20 @@ def linear_contrast(posterior: Posterior, difference: Expression) -> Contrast | 
 
 def linear_form(difference: Expression) -> LinearForm | None:
     variable, *others = difference.inputs.values()
-    if others or variable.size > MOST_CONTRASTED or _degree(difference.syntax, variable.name) != 1:
+    if others or _degree(difference.syntax, variable.name) != 1:
         return None
-    # Steps far larger than any constant term, so that the weights keep their digits beside it.
-    step = 2.0**400
-    points = np.eye(variable.size, variable.size + 1) * step
-    images = difference({variable.name: points.reshape(*variable.shape, -1)}).reshape(-1, variable.size + 1)
-    if not np.isfinite(images).all():
+    names = set(difference.elements)
+    read = [index for index, name in enumerate(variable.element_names) if name in names]
+    if variable.size * len(read) > MOST_WEIGHTS:
         return None
-    weights = (images[:, :-1] - images[:, -1:]) / step
+    # A step in each element, far larger than any constant term so that the weights keep their digits; then the origin.
+    step, points = 2.0**400, np.zeros((variable.size, len(read) + 1))
+    points[read, range(len(read))] = step
+    images = difference({variable.name: points.reshape(*variable.shape, -1)}).reshape(-1, len(read) + 1)
+    if not np.isfinite(images).all() or len(images) * variable.size > MOST_WEIGHTS:
+        return None
+    weights = np.zeros((len(images), variable.size))
+    weights[:, read] = (images[:, :-1] - images[:, -1:]) / step
     return LinearForm(variable, weights, -images[:, -1]) if weights.any() else None
 
 

@@ -12,7 +12,7 @@ from engine.errors import InvalidInput
 from service.schema import Count
 
 LARGEST_VALUE = 1e60
-LARGEST_TOTAL = 1e150
+SMALLEST_TOTAL, LARGEST_TOTAL = 1e-150, 1e150
 MOST_CATEGORIES = 100_000
 MOST_COLUMNS = 200
 SUM_TOLERANCE = 1e-6  # probabilities typed to seven places sum to 1 within this
@@ -36,7 +36,7 @@ Real = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
 NonNegative = Annotated[float, Field(ge=0, le=LARGEST_VALUE)]
 Scale = Annotated[float, Field(gt=0, le=LARGEST_VALUE), _not_below(1 / LARGEST_VALUE)]
 # A sum of values or of their squares. A posterior's must be accepted back as a prior's.
-Total = Annotated[float, Field(gt=0, le=LARGEST_TOTAL), _not_below(1 / LARGEST_TOTAL)]
+Total = Annotated[float, Field(gt=0, le=LARGEST_TOTAL), _not_below(SMALLEST_TOTAL)]
 Shape = Annotated[float, Field(gt=0, le=1e24), _not_below(1e-24)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Indicator = Annotated[Count, Field(le=1)]
@@ -69,7 +69,7 @@ def covariance(rows: list[list[float]], size: int, field: str) -> Floats:
     sds = np.sqrt(np.abs(values.diagonal()))
     if np.any(np.abs(values - values.T) > 1e-9 * np.outer(sds, sds)):
         raise InvalidInput("This matrix must be symmetric.", field)
-    if not is_positive_definite(values) or sds.min() ** 2 < 1 / LARGEST_TOTAL:
+    if not is_positive_definite(values) or sds.min() ** 2 < SMALLEST_TOTAL:
         raise InvalidInput("This matrix must be positive definite.", field)
     return symmetrised(values)
 

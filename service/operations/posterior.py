@@ -18,7 +18,7 @@ from engine.summary import SummarySettings
 from service.models.examples import MODEL_EXAMPLES
 from service.models.priors import AnyPrior
 from service.operations.base import Answer, Context, Operation, Work
-from service.operations.requests import FitRequest, Quantiles
+from service.operations.requests import FitRequest, Quantiles, check_points
 from service.operations.results import OperationResult, Summary, shared_fields
 from service.schema import Count
 
@@ -55,6 +55,8 @@ class SampleResult(PosteriorResult):
 def prepare(request: PosteriorRequest, context: Context, keeps_draws: bool = False) -> Work:
     model, fit = request.plan(context, keeps_draws)
     quantities = _compile_quantities(request.quantities, model) if request.quantities else {}
+    if request.density_points or request.quantiles:
+        _check_points(request, model, quantities)
     settings = SummarySettings(request.level, request.quantiles or (), request.density_points)
 
     def work(control: Control) -> Answer:
@@ -80,6 +82,12 @@ def _compile_quantities(texts: dict[str, str], model: Model) -> dict[str, Expres
                 raise InvalidInput("A quantity needs a name of its own: not a parameter's, and without `[`.")
             expressions[name] = model.compile(text)
     return expressions
+
+
+def _check_points(request: PosteriorRequest, model: Model, quantities: dict[str, Expression]) -> None:
+    variables = [*model.variables, *(expression.variable(name) for name, expression in quantities.items())]
+    points = sum(variable.size for variable in variables) * (request.density_points + len(request.quantiles or ()))
+    check_points(points, "density_points" if request.density_points else "quantiles")
 
 
 def _all_draws(posterior: Posterior, quantities: dict[str, Expression]) -> Draws:

@@ -13,11 +13,10 @@ from engine.summary import SummarySettings
 from service.models.examples import MODEL_EXAMPLES
 from service.models.numbers import Real, Scale, check_length
 from service.operations.base import Answer, Context, Operation, Work
-from service.operations.requests import FitRequest, Quantiles
+from service.operations.requests import FitRequest, Quantiles, check_points
 from service.operations.results import OperationResult, Summary, shared_fields
 from service.schema import Count, RequestSchema, ResultSchema
 
-MOST_POINTS = 1_000_000  # in all predictions together
 INSTANT_POINTS = 20
 INSTANT_TRIALS = 500
 
@@ -116,8 +115,7 @@ def _rows(request: PredictRequest, family: Family) -> list[np.ndarray]:
     width = axes[0].size if axes else 1
     if rows and (not axes or request.target == "mean"):
         raise InvalidInput("`at_rows` is for observations that are vectors. Use `at`.", "at_rows")
-    if width * (len(request.at or ()) + len(request.quantiles or ()) + len(rows) * width) > MOST_POINTS:
-        raise InvalidInput(f"The predictions would hold more than the limit of {MOST_POINTS:,} points.", "at")
+    check_points(width * (len(request.at or ()) + len(request.quantiles or ()) + len(rows) * width), "at")
     for index, row in enumerate(rows):
         check_length(row, width, "at_rows", index)
     return [np.array(row, float) for row in rows]

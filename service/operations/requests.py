@@ -12,6 +12,8 @@ from service.models.union import AnyModel
 from service.operations.base import Context, OperationRequest, StoredFit
 from service.schema import Probability
 
+MOST_POINTS = 2_000_000  # quantiles and points of curves, in all of a result's summaries
+
 Quantiles = Annotated[list[Probability], Field(max_length=1_000, fail_fast=True)]
 
 _MODEL: TypeAdapter[ModelSchema] = TypeAdapter(AnyModel)
@@ -41,12 +43,19 @@ class FitRequest(OperationRequest):
         return self.job is None and self.model is not None and is_exact(self.method) and self.model.is_instant()
 
 
+def check_points(points: int, field: str) -> None:
+    if points > MOST_POINTS:
+        raise InvalidInput(f"The summaries would hold {points:,} points, and the limit is {MOST_POINTS:,}.", field)
+
+
 def find_model(schema: ModelSchema | None, job: str | None, context: Context) -> tuple[Model, StoredFit | None]:
     """The model that a request states, or the one behind a finished job, with that job's fit."""
     if (schema is None) == (job is None):
         raise InvalidInput("Give either `model` or `job`.", "model")
     stored = None if job is None else context.fit(job)
     if stored is not None:
+        if not stored.request.get("model"):
+            raise InvalidInput("That job only reused the fit of another. Name the job that was given the model.", "job")
         schema = _MODEL.validate_python(stored.request["model"])
     assert schema is not None
     with inside("model"):

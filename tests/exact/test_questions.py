@@ -67,6 +67,16 @@ def test_log_odds_against_a_bound_and_at_large_counts(client, alpha, beta_):
     assert [summary["mean"], summary["sd"], summary["mode"]] == pytest.approx(expected, rel=1e-6, abs=1e-7 * variance)
 
 
+def test_a_pole_in_a_negligible_tail_does_not_disorder_the_intervals(client):
+    model = typed("normal_mean", sd=1, prior=typed("normal", mean=0, sd=0.128))
+    summary = quantity(client, model, "mean / (1 - mean)", level=1 - 1e-9)
+    assert summary["hdi"]["lower"] < summary["interval"]["lower"] < summary["hdi"]["upper"]
+
+
+def test_the_exponential_of_a_student_t_has_no_mean(client):
+    assert quantity(client, of_values("normal", MEASUREMENTS), "exp(mean)")["mean"] is None
+
+
 def test_a_kink_is_integrated_finely(client):
     mean = integrate.quad(lambda p: max(p, 3 * p - 0.9) * AFTER.pdf(p), 0, 1, points=[0.45])[0]
     assert quantity(client, COIN, "max(p, 3 * p - 0.9)")["mean"] == close(mean, 1e-6)

@@ -98,3 +98,8 @@ def test_without_data_the_answer_is_the_prior(client):
     assert (effect["mean"], ends(effect["interval"])) == (None, close([-(0.5**0.5), 0.5**0.5]))
     rho = ask(client, "posterior", typed("correlation"))["parameters"]["rho"]
     assert (rho["mode"], [rho["sd"], *ends(rho["interval"])]) == (None, close([3**-0.5, -0.95, 0.95]))
+
+
+def test_the_mode_of_a_correlation_next_to_one(client):
+    rho = ask(client, "posterior", typed("correlation", data={"r": 0.999999, "n": 5}))["parameters"]["rho"]
+    assert rho["hdi"]["lower"] < rho["mode"] < rho["hdi"]["upper"] < 1
