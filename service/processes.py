@@ -46,13 +46,15 @@ class PoolProcess:
 
     def __init__(self, settings: Settings, cores: CoreShare) -> None:
         self._arguments = (settings, cores)
-        self._pool = self._start()
+        self._pool = self._new_pool()
 
-    def _start(self) -> ProcessPool:
+    def _new_pool(self) -> ProcessPool:
         context: Any = multiprocessing.get_context("spawn")
-        pool = ProcessPool(1, initializer=_initialise, initargs=self._arguments, context=context)
-        pool.schedule(os.getpid)  # a pool starts its process with its first task
-        return pool
+        return ProcessPool(1, initializer=_initialise, initargs=self._arguments, context=context)
+
+    def start(self) -> None:
+        """Otherwise the process starts with its first task, which then waits a second or two."""
+        self._pool.schedule(os.getpid)
 
     def run(self, task: Task[Outcome], should_stop: Callable[[], bool], seconds: float | None = None) -> Outcome:
         """Raises the task's Problem, or ProcessDied. Ends the process, and raises Cancelled or TimeoutError, if
@@ -61,7 +63,7 @@ class PoolProcess:
             future = self._pool.schedule(_perform, (task,), timeout=seconds)
         except RuntimeError:  # its process was killed while idle
             self.stop()
-            self._pool = self._start()
+            self._pool = self._new_pool()
             future = self._pool.schedule(_perform, (task,), timeout=seconds)
         while not wait([future], CHECK_EVERY_SECONDS).done:
             if should_stop():

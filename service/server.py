@@ -56,6 +56,7 @@ def serve(settings: Settings) -> None:
         timeout_graceful_shutdown=round(settings.drain_seconds),
     )
     _log.info("serving", url=f"http://{settings.host}:{settings.port}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # uvicorn raises the signal again when it has finished
     try:
         _Server(config, runtime).run()
     except KeyboardInterrupt:

@@ -23,6 +23,7 @@ Outcome = TypeVar("Outcome")
 
 # Past its time limit, work stops itself. This allows for storing a result, and then the process is ended.
 OVERTIME_SECONDS = 60
+STARTED_AHEAD = 4  # on a large machine, the other pool processes take no memory until they are needed
 # DBOS frees a slot a moment after the work returns, and does not say when.
 WAKE_DELAYS_SECONDS = (0.003, 0.005, 0.012, 0.03)
 
@@ -45,6 +46,8 @@ class Worker:
         self._processes = [PoolProcess(self._settings, self._cores) for _ in range(self._settings.workers)]
         for process in self._processes:
             self._idle.put(process)
+        for process in self._processes[-STARTED_AHEAD:]:  # the last in are the first out
+            process.start()
         self._persist(self._upkeep.enrol)
         self._lifecycle.queue.consume(self._id, len(self._processes), self._serve_ticket)
         self._upkeep.start()
