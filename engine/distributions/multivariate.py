@@ -249,12 +249,17 @@ class InverseWishart:
         return (powers - squared_distance(root, self.root)) / 2 - log_normaliser
 
     def draw_roots(self, rng: np.random.Generator, size: int) -> Floats:
-        """Matrices R, of shape (size, d, d), for which R Rᵀ is a draw. From Bartlett's decomposition of Σ⁻¹."""
-        order = np.arange(len(self.scale))
-        bartlett = np.triu(rng.standard_normal((size, *self.scale.shape)), 1)
-        chi_squares = rng.chisquare(self.df - order, (size, len(order)))
-        bartlett[:, order, order] = np.sqrt(np.maximum(chi_squares, np.finfo(float).tiny))
-        return self.root @ np.linalg.inv(bartlett)
+        """Matrices R, of shape (d, d, size), for which R Rᵀ is a draw.
+
+        R is the scale's root times the inverse of Bartlett's triangular factor, which is built a column at a time.
+        """
+        columns = len(self.scale)
+        inverse_factor = np.zeros((columns, columns, size))
+        for j in range(columns):
+            inverse_factor[j, j] = rng.chisquare(self.df - j, size) ** -0.5
+            mixed = np.einsum("iks,ks->is", inverse_factor[:j, :j], rng.standard_normal((j, size)))
+            inverse_factor[:j, j] = mixed * inverse_factor[j, j]
+        return np.tensordot(self.root, inverse_factor, 1)
 
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         return entries(self.draw_roots(rng, size))
@@ -262,7 +267,7 @@ class InverseWishart:
 
 def entries(roots: Floats) -> Floats:
     """The entries of each R Rᵀ, of shape (entry, draw)."""
-    return (roots @ roots.mT).reshape(len(roots), -1).T
+    return np.einsum("iks,jks->ijs", roots, roots).reshape(-1, roots.shape[-1])
 
 
 class WishartOnPrecision(InverseWishart):

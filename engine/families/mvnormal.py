@@ -204,8 +204,8 @@ class NormalInverseWishart:
 
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         roots = self.covariance.draw_roots(rng, size)
-        noise = (roots @ rng.standard_normal((size, len(self.mean), 1)))[..., 0] / math.sqrt(self.kappa)
-        return np.concatenate([(self.mean + noise).T, entries(roots)])
+        noise = np.einsum("iks,ks->is", roots, rng.standard_normal((len(self.mean), size))) / math.sqrt(self.kappa)
+        return np.concatenate([self.mean[:, None] + noise, entries(roots)])
 
     def describe(self) -> dict[str, Any]:
         own = {"type": "normal_inverse_wishart", "mean": self.mean.tolist(), "kappa": self.kappa}
