@@ -1,11 +1,13 @@
 """A table of data, as models read it."""
 
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 import numpy as np
 
 from engine.arrays import Floats, Integers
+from engine.errors import InvalidInput
 
 
 @dataclass(frozen=True)
@@ -44,3 +46,44 @@ def as_labels(column: Column) -> Labels:
         return column
     values, codes = np.unique(column, return_inverse=True)
     return Labels(codes, tuple(map(number_label, values.tolist())))
+
+
+def select_columns(
+    table: Table, names: Set[str], optional: Set[str] = frozenset(), drop_missing: bool = False
+) -> Table:
+    """The table that a model with these names reads: checked for missing values in them, or without those rows.
+
+    A name in `names` that is no column's takes the one column, if any, that differs from it only in letter case.
+    """
+    columns = dict(table.columns)
+    for name in sorted(names - columns.keys()):
+        alike = [other for other in table.columns if _folded(other) == _folded(name)]
+        if len(alike) == 1:
+            columns[name] = columns[alike[0]]
+    incomplete = np.zeros(table.rows, dtype=bool)
+    for name in sorted((names | optional) & columns.keys()):
+        column = columns[name]
+        missing = column.codes < 0 if isinstance(column, Labels) else np.isnan(column).reshape(len(column), -1).any(1)
+        if missing.any() and not drop_missing:
+            raise InvalidInput(
+                f"Column `{name}` has no value in row {missing.argmax()}, and in {missing.sum():,} row(s) in all. "
+                'Fill them in, or set `"missing": "drop"` to leave such rows out.'
+            )
+        incomplete |= missing
+    if incomplete.all():
+        raise InvalidInput("The table has no complete rows.")
+    if not incomplete.any():
+        return Table(columns)
+    return Table({name: _keep(column, ~incomplete) for name, column in columns.items()})
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _keep(column: Column, rows: np.ndarray) -> Column:
+    if not isinstance(column, Labels):
+        return column[rows]
+    codes = column.codes[rows]
+    present = np.unique(codes[codes >= 0])
+    return Labels(np.where(codes < 0, -1, np.searchsorted(present, codes)), tuple(column.names[i] for i in present))

@@ -8,7 +8,7 @@ import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the limit be
 from threadpoolctl import threadpool_limits
 
 import engine.kernels
-from engine.kernels.jit import ENTRY_POINTS
+from engine.kernels.jit import ADDRESSED, ENTRY_POINTS
 
 
 @cache
@@ -18,6 +18,8 @@ def warm_up() -> None:
     threadpool_limits(1)
     for module in pkgutil.iter_modules(engine.kernels.__path__, "engine.kernels."):
         importlib.import_module(module.name)
+    for load in ADDRESSED:
+        load()
     for dispatcher, argument_types in ENTRY_POINTS:
         dispatcher.compile(argument_types)
         dispatcher.disable_compile()

@@ -156,6 +156,13 @@ def square(a: Operand) -> Node:
     return multiply(a, a)
 
 
+def multiply_or_zero(a: Operand, b: Operand) -> Node:
+    a, b = constant(a), constant(b)
+    if any(factor.op is _CONSTANT and factor.size == 1 and 0 < abs(factor.value) < math.inf for factor in (a, b)):
+        return multiply(a, b)
+    return elementwise(Op.MULTIPLY_OR_ZERO, a, b)
+
+
 def divide(a: Operand, b: Operand) -> Node:
     a, b = constant(a), constant(b)
     if b is ONE:
@@ -215,8 +222,13 @@ def log1p(a: Operand) -> Node:
     a = constant(a)
     if a.op is Op.EXP:
         return softplus(a.inputs[0])
-    if (negated := _negated(a)) and negated.op is Op.INV_LOGIT:
-        return negate(softplus(negated.inputs[0]))
+    if negated := _negated(a):
+        if negated.op is Op.INV_LOGIT:
+            return negate(softplus(negated.inputs[0]))
+        if negated.op is Op.EXP:
+            return log(negate(elementwise(Op.EXPM1, negated.inputs[0])))
+        if negated.op is Op.SUBTRACT and negated.inputs[0] is ONE:
+            return log(negated.inputs[1])
     return make(Op.LOG1P, (a,), a.size)
 
 
@@ -230,6 +242,10 @@ def softplus(a: Operand) -> Node:
 
 def log_gamma(a: Operand) -> Node:
     return elementwise(Op.LOG_GAMMA, a)
+
+
+def log_beta(a: Operand, b: Operand) -> Node:
+    return subtract(add(log_gamma(a), log_gamma(b)), log_gamma(add(a, b)))
 
 
 def absolute(a: Operand) -> Node:
@@ -319,6 +335,9 @@ def concatenate(pieces: Sequence[Node]) -> Node:
 
 
 def matrix_vector(vector: Node, columns: Node) -> Node:
+    if vector.size == 1 or columns.size == 1:  # the kernels do not store a scalar as eight copies
+        terms = multiply(constant(columns.value[:, : columns.size]), vector)
+        return terms if vector.size == 1 else total(terms)
     return make(Op.MATRIX_VECTOR, (vector, columns), columns.size)
 
 

@@ -19,6 +19,7 @@ GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 ENTRY_POINTS: list[tuple[Any, tuple[Any, ...]]] = []
+ADDRESSED: list[Callable[[], Any]] = []
 
 
 def floats(dimensions: int = 1, *, readonly: bool = False) -> Any:
@@ -54,6 +55,21 @@ def entry_point(*argument_types: Any, brief: bool = False) -> Callable[[Callable
     return register
 
 
+def called_by_address(signature: Any) -> Callable[[Callable[..., Any]], Callable[[], int]]:
+    """Compile a large kernel once, not into every caller. What comes back returns its address."""
+
+    def register(function: Callable[..., Any]) -> Callable[[], int]:
+        @cache
+        def compiled() -> Any:
+            _choose_cache(function)
+            return numba.cfunc(signature, cache=True, error_model=_OPTIONS["error_model"])(function)
+
+        ADDRESSED.append(compiled)
+        return lambda: compiled().address
+
+    return register
+
+
 def _choose_cache(function: Callable[..., Any]) -> None:
     """Numba notices edits to a function's own file only, so the folder is named for everything that it imports too."""
     digest = _digest(function.__module__.rpartition(".")[2])
@@ -63,5 +79,6 @@ def _choose_cache(function: Callable[..., Any]) -> None:
 @cache
 def _digest(module: str) -> str:
     source = Path(__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
-    imported = re.findall(r"^from engine\.kernels\.(\w+) import", source, re.MULTILINE)
+    lines = re.findall(r"^from engine\.kernels(?:\.(\w+) import| import (.+))", source, re.MULTILINE)
+    imported = re.findall(r"\w+", str(lines))
     return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()

@@ -122,6 +122,12 @@ def shifted(builder: Any, pointer: Any, count: Any) -> Any:
     return builder.gep(pointer, [count])
 
 
+@_primitive(types.void, types.int64, types.int64)
+def call_address(builder: Any, address: Any, argument: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [ir.IntType(64)])
+    builder.call(builder.inttoptr(address, signature.as_pointer()), [argument])
+
+
 @intrinsic
 def pointer_to(context: Any, array: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -58,15 +58,19 @@ class Op(IntEnum):
     INPUT = auto()
 
 
-# An instruction is a row of int64: these four words, then (address, step) for the result and for three operands.
-# The step is the bytes from one element to the next: 0 for a scalar, which is stored as eight copies.
-OPCODE, WIDTH, STRIDE, MOVING = range(4)  # MOVING has a bit for each address that advances from block to block
-RESULT, FIRST, SECOND, THIRD = range(4, 12, 2)
-INSTRUCTION_WORDS = 12
+# An instruction is a row of int64: these four words, then three for the result and for each of three operands.
+# COUNT is the elements that it streams; WIDTH and STRIDE give a matrix's columns, or the size of a scatter's result.
+OPCODE, COUNT, WIDTH, STRIDE = range(4)
+RESULT, FIRST, SECOND, THIRD = range(4, 16, 3)
+INSTRUCTION_WORDS = 16
+# STEP is 0 for a scalar, which is stored as eight copies, else 1. ADVANCE is the bytes that the address moves by
+# for each element of earlier blocks: 0 for what is read whole, and for a temporary that holds one block.
+ADDRESS, STEP, ADVANCE = range(3)
 
-# A tape is a header, then loops: (elements, instructions, the instructions' rows) each, ended by a zero.
-INTERPRETER, POSITION, VALUE, GRADIENT, SIZE = range(5)
-HEADER_WORDS = 5
+# A tape is a header, then loops, then a zero. A loop is (elements, block size, instructions), then their rows.
+INTERPRETER, POSITION, VALUE, GRADIENT = range(4)
+HEADER_WORDS = 4
+LOOP_WORDS = 3
 
 # Long vectors run through a loop's instructions this many elements at a time, so that temporaries stay in the
 # first-level cache. At most 1,000 lanes-full, or the running products in SUM_LOG could overflow.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from engine.errors import InvalidInput
 from engine.graph import build
-from engine.graph.nodes import Node
+from engine.graph.nodes import Domain, Node
 from engine.kernels.opcodes import Op
 from engine.language import matrices
 from engine.language.values import Value, combine, fold_last, number, repeat_last, sum_last, transpose
@@ -108,7 +108,7 @@ FUNCTIONS: dict[str, Function] = {
     "logit": _each(lambda p: build.subtract(build.log(p), build.log1p(build.negate(p)))),
     "inv_logit": _each(build.inv_logit),
     "softplus": _each(build.softplus),
-    "normal_cdf": _each(lambda x: build.exp(build.elementwise(Op.LOG_NORMAL_CDF, x))),
+    "normal_cdf": _each(lambda x: build.elementwise(Op.EXP, _op(Op.LOG_NORMAL_CDF)(x), domain=Domain.UNIT)),
     "lgamma": _each(build.log_gamma),
     "sin": _each(_op(Op.SIN)),
     "cos": _each(_op(Op.COS)),

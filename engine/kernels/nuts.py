@@ -1,0 +1,272 @@
+"""The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial sampling (Betancourt, 2017).
+
+It departs from the papers in three ways. It works in whitened coordinates, where the metric is the identity. The tree
+is built by a loop, keeping only the states that later U-turn checks need. And the drift between kicks can be a
+rotation, which is exact for a standard normal, so that only the posterior's departure from that costs accuracy
+(Shahbaba, Lan, Johnson and Neal, 2014).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from engine.arrays import Floats
+from engine.kernels.jit import GENERATOR, entry_point, floats, inlined, kernel
+from engine.kernels.lanes import LANES, Pointer, load, multiply_add, pointer_to, shifted, spread, store, sum_lanes
+from engine.kernels.tapes import gradient_of, position_of, run
+from engine.kernels.vectors import add_column_dots, add_columns, copy, dot, fill
+
+DEEPEST = 15
+_DIVERGENCE = 1000.0  # the energy error that counts as one, as in Stan
+
+# A metric is rows of one array: centre, scale, then two matrices of `rank` rows each.
+CENTRE, SCALE, MATRICES = range(3)
+
+# A chain's state is rows of one array. A point takes two: its position, then its momentum or its gradient.
+SAMPLE, _PROPOSAL, _BACK_EDGE, _FRONT_EDGE, _BACK_GRADIENT, _FRONT_GRADIENT, _SCRATCH, _WEIGHTS = (
+    0,
+    2,
+    4,
+    6,
+    8,
+    9,
+    10,
+    11,
+)
+_EVEN_LEAVES = 12
+_ODD_LEAVES = _EVEN_LEAVES + 2 * DEEPEST
+STATE_ROWS = _ODD_LEAVES + 2 * (DEEPEST + 1)
+
+# What a chain carries between calls, and what each transition reports. A NaN density asks for a fresh evaluation.
+LOG_DENSITY, STEP_SIZE, TUNING_STEPS = range(3)
+ENERGY, ACCEPTANCE, DEPTH, STEPS, DIVERGED, TURNED = range(2, 8)
+STATISTICS = 8
+
+
+class Settings(NamedTuple):
+    size: int
+    rank: int  # of the metric's matrices: 0 if diagonal, `size` if dense
+    max_depth: int
+    rotates: bool
+    target_acceptance: float  # 0 leaves the step size alone
+    longest_step: float
+
+
+class _System(NamedTuple):
+    tape: int
+    metric: Pointer
+    state: Pointer
+    width: int  # of a row
+    size: int
+    rank: int
+
+
+@inlined
+def _row(system: _System, row: int) -> Pointer:
+    return shifted(system.state, row * system.width)
+
+
+@kernel
+def _stretch(system: _System, out: Pointer, vector: Pointer, transposed: bool) -> Pointer:
+    """Multiply by the metric's correlated part. Returns where the product is."""
+    width, rank = system.width, system.rank
+    first = shifted(system.metric, MATRICES * width)
+    second = shifted(first, rank * width)
+    if rank == system.size:
+        fill(out, 0.0, width)
+        add_columns(out, second if transposed else first, width, vector, rank, width)
+    else:
+        weights = _row(system, _WEIGHTS)
+        fill(weights, 0.0, rank)
+        add_column_dots(weights, first, width, vector, rank, width)
+        copy(out, vector, width)
+        add_columns(out, second, width, weights, rank, width)
+    return out
+
+
+@kernel
+def _place(system: _System, whitened: Pointer) -> None:
+    """Write a whitened point to the tape's position."""
+    metric, width, position = system.metric, system.width, position_of(system.tape)
+    source = _stretch(system, position, whitened, False) if system.rank else whitened
+    for i in range(0, width, LANES):
+        store(position, i, multiply_add(load(source, i), load(metric, SCALE * width + i), load(metric, i)))
+
+
+@kernel
+def _evaluate(system: _System, whitened: Pointer, gradient: Pointer) -> float:
+    _place(system, whitened)
+    log_density = run(system.tape)
+    raw, scaled = gradient_of(system.tape), _row(system, _SCRATCH) if system.rank else gradient
+    for i in range(0, system.width, LANES):
+        store(scaled, i, load(raw, i) * load(system.metric, SCALE * system.width + i))
+    if system.rank:
+        _stretch(system, gradient, scaled, True)
+    return log_density
+
+
+@inlined
+def _integrate(
+    system: _System, start: Pointer, end: Pointer, gradient: Pointer, motion: tuple[float, float, float, float]
+) -> tuple[float, float]:
+    """Kick, drift, kick. Updates `gradient`, and returns the log density and the energy at the end."""
+    half_step, spring, cosine, sine = motion
+    width = system.width
+    for i in range(0, width, LANES):
+        position = load(start, i)
+        momentum = multiply_add(multiply_add(position, spring, load(gradient, i)), half_step, load(start, width + i))
+        store(end, i, multiply_add(momentum, sine, position * cosine))
+        store(end, width + i, multiply_add(position, -spring * sine, momentum * cosine))
+    log_density = _evaluate(system, end, gradient)
+    squares = spread(0.0)
+    for i in range(0, width, LANES):
+        momentum = multiply_add(multiply_add(load(end, i), spring, load(gradient, i)), half_step, load(end, width + i))
+        store(end, width + i, momentum)
+        squares = multiply_add(momentum, momentum, squares)
+    return log_density, 0.5 * sum_lanes(squares) - log_density
+
+
+@kernel
+def _turns(older: Pointer, newer: Pointer, width: int, direction: float) -> bool:
+    at_older = at_newer = spread(0.0)
+    for i in range(0, width, LANES):
+        span = load(newer, i) - load(older, i)
+        at_older = multiply_add(span, load(older, width + i), at_older)
+        at_newer = multiply_add(span, load(newer, width + i), at_newer)
+    return direction * sum_lanes(at_older) < 0 or direction * sum_lanes(at_newer) < 0
+
+
+@inlined
+def _join_turns(ends: tuple[Pointer, Pointer, Pointer, Pointer], width: int, direction: float, level: int) -> bool:
+    """For two trees in a row. The checks across the seam catch a turn that falls between them."""
+    first, before_seam, after_seam, last = ends
+    if _turns(first, last, width, direction):
+        return True
+    return level > 0 and (_turns(first, after_seam, width, direction) or _turns(before_seam, last, width, direction))
+
+
+@inlined
+def _leaf(system: _System, number: int) -> Pointer:
+    """Where a subtree's leaf is kept. A later leaf takes its place only once no check can need it."""
+    if number & 1:
+        return _row(system, _ODD_LEAVES + 2 * trailing_zeros(~number))
+    ones = 0
+    while number:
+        number, ones = number & (number - 1), ones + 1
+    return _row(system, _EVEN_LEAVES + 2 * ones)
+
+
+@inlined
+def _transition(system: _System, settings: Settings, step: float, rng: np.random.Generator, report: Pointer) -> None:
+    """Move the sample, whose log density is in the report, and fill in the rest of the report."""
+    width, sample, proposal = system.width, _row(system, SAMPLE), _row(system, _PROPOSAL)
+    back, front = _row(system, _BACK_EDGE), _row(system, _FRONT_EDGE)
+    copy(back, sample, width)
+    for i in range(system.size):
+        back[width + i] = rng.standard_normal()
+    fill_from = width + system.size
+    for i in range(fill_from, 2 * width):
+        back[i] = 0.0
+    copy(front, back, 2 * width)
+    copy(_row(system, _BACK_GRADIENT), shifted(sample, width), width)
+    copy(_row(system, _FRONT_GRADIENT), shifted(sample, width), width)
+    first_energy = 0.5 * dot(shifted(back, width), shifted(back, width), width) - report[LOG_DENSITY]
+    spring, cosine, sine = (1.0, math.cos(step), math.sin(step)) if settings.rotates else (0.0, 1.0, step)
+
+    report[ENERGY] = first_energy
+    weight, accepted, steps, depth, diverged, turned = 1.0, 0.0, 0, 0, False, False
+    while depth < settings.max_depth and not turned:
+        forwards = rng.random() < 0.5
+        direction, near, far = (1.0, front, back) if forwards else (-1.0, back, front)
+        gradient = _row(system, _FRONT_GRADIENT if forwards else _BACK_GRADIENT)
+        motion = (0.5 * direction * step, spring, cosine, direction * sine)
+        last, new_weight, new_density, new_energy = near, 0.0, 0.0, 0.0
+        for number in range(1 << depth):
+            previous, last = last, _leaf(system, number)
+            log_density, energy = _integrate(system, previous, last, gradient, motion)
+            steps += 1
+            diverged = not energy - first_energy < _DIVERGENCE
+            if diverged:
+                break
+            leaf_weight = math.exp(min(first_energy - energy, 600.0))  # the cap is only met far from the posterior
+            accepted += min(leaf_weight, 1.0)
+            new_weight += leaf_weight
+            if number == 0 or rng.random() * new_weight < leaf_weight:
+                copy(proposal, last, width)
+                copy(shifted(proposal, width), gradient, width)
+                new_density, new_energy = log_density, energy
+            for level in range(trailing_zeros(~number)):
+                seam = number + 1 - (1 << level)
+                ends = (_leaf(system, seam - (1 << level)), _leaf(system, seam - 1), _leaf(system, seam), last)
+                turned = turned or _join_turns(ends, width, direction, level)
+            if turned:
+                break
+        if diverged or turned:
+            break
+        if rng.random() * weight < new_weight:
+            copy(sample, proposal, 2 * width)
+            report[LOG_DENSITY], report[ENERGY] = new_density, new_energy
+        weight += new_weight
+        turned = _join_turns((far, near, _row(system, _EVEN_LEAVES), last), width, direction, depth)
+        copy(near, last, 2 * width)
+        depth += 1
+    report[ACCEPTANCE], report[DEPTH], report[STEPS] = accepted / steps, depth, steps
+    report[DIVERGED], report[TURNED] = diverged, turned
+
+
+@inlined
+def _tuned(step: float, acceptance: float, target: float, count: float) -> float:
+    """Robbins–Monro on the log step size. While `count` is negative it is bolder, to cross orders of magnitude."""
+    if count < 0:
+        return (
+            step * min(max(((1 - target) / (1.001 - acceptance)) ** 0.6, 0.3), 2.0) * (1 if acceptance > 0.01 else 0.5)
+        )
+    return step * math.exp((acceptance - target) * 2.0 / (count + 4) ** 0.6)
+
+
+_SETTINGS = types.NamedTuple([types.int64] * 3 + [types.boolean] + [types.float64] * 2, Settings)
+
+
+@entry_point(types.int64, floats(2), floats(2), floats(), GENERATOR, _SETTINGS, types.int64, floats(3), floats(2))
+def run_chain(
+    tape: int,
+    metric: Floats,
+    state: Floats,
+    carried: Floats,
+    rng: np.random.Generator,
+    settings: Settings,
+    most_steps: int,
+    points: Floats,
+    reports: Floats,
+) -> int:
+    """Make transitions until `reports` is full or `most_steps` are spent, and return how many.
+
+    `points` (transition, 1 or 2, size) takes each position and, if it has room, each whitened gradient.
+    """
+    system = _System(tape, pointer_to(metric), pointer_to(state), state.shape[1], settings.size, settings.rank)
+    sample = _row(system, SAMPLE)
+    if math.isnan(carried[LOG_DENSITY]):
+        carried[LOG_DENSITY] = _evaluate(system, sample, shifted(sample, system.width))
+    position = position_of(tape)
+    for done in range(len(reports)):
+        if most_steps <= 0:
+            return done
+        report = shifted(pointer_to(reports), done * STATISTICS)
+        report[LOG_DENSITY], report[STEP_SIZE] = carried[LOG_DENSITY], carried[STEP_SIZE]
+        # A fixed step can resonate with the posterior's period, and bring every trajectory back to where it began.
+        _transition(system, settings, carried[STEP_SIZE] * (0.85 + 0.3 * rng.random()), rng, report)
+        carried[LOG_DENSITY] = report[LOG_DENSITY]
+        most_steps -= int(report[STEPS])
+        if settings.target_acceptance:
+            step = _tuned(carried[STEP_SIZE], report[ACCEPTANCE], settings.target_acceptance, carried[TUNING_STEPS])
+            carried[STEP_SIZE] = min(step, settings.longest_step)
+            carried[TUNING_STEPS] += 1
+        _place(system, sample)
+        for i in range(settings.size):
+            points[done, 0, i] = position[i]
+        for i in range(settings.size if points.shape[1] > 1 else 0):
+            points[done, 1, i] = sample[system.width + i]
+    return len(reports)

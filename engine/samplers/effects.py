@@ -1,0 +1,188 @@
+"""Gives group effects coordinates in which they have no funnel, whatever the data say about each group.
+
+An effect is `location + scale × z`. Suppose that the likelihood sees it as `offset + gain × effect`, and is about normal
+in that, with some precision and peak. Then z given everything else is normal too, with a mean and sd known as functions
+of the hyperparameters, and the sampler moves z's distance from that mean in those sds. With no precision this is the
+non-centred form, with much it is the centred one, and for a normal likelihood it is as good as integrating the effects
+out. Any precisions and peaks give the same posterior, so warm-up is free to choose them. (After Kleppe, 2019.)
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.arrays import Floats
+from engine.graph import build
+from engine.graph.build import ONE, ZERO
+from engine.graph.nodes import Node, in_order, inputs_under
+from engine.graph.rewrites.linear import terms_of
+from engine.kernels.opcodes import Op
+from engine.language import matrices
+from engine.language.laws import MultivariateNormal, Scalar
+from engine.language.program import Parameter, Program
+from engine.language.values import Value, combine, pick_last, stretch
+from engine.samplers.transforms import Transformed, constrain
+
+
+class Link(NamedTuple):
+    offset: Node = ZERO
+    gain: Node = ONE
+
+
+@dataclass
+class Effect:
+    """A vector of effects, at coordinates `start` onwards."""
+
+    start: int
+    size: int
+    precision: Node = field(init=False)
+    peak: Node = field(init=False)
+    # As the likelihood sees them: the prior's centre and spread. Then z.
+    watched: list[Node] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.precision, self.peak = build.placeholder("precision", self.size), build.placeholder("peak", self.size)
+
+    @property
+    def coordinates(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+    def standardise(self, position: Node, location: Node, scale: Node, link: Link) -> Transformed:
+        """z, from the sampler's coordinates."""
+        centre, spread = build.add(link.offset, build.multiply(link.gain, location)), build.multiply(link.gain, scale)
+        pull = build.multiply(self.precision, spread)
+        stiffness = build.add(1.0, build.multiply(pull, spread))
+        sd = build.divide(1.0, build.sqrt(stiffness))
+        shift = build.multiply(build.multiply(pull, build.subtract(self.peak, centre)), sd)
+        z = build.multiply(build.add(shift, build.section(position, self.start, self.size)), sd)
+        self.watched = [centre, spread, z]
+        return Transformed(z, build.multiply(-0.5, build.total(build.log(stiffness))))
+
+
+class Fit(NamedTuple):
+    """The normal that stands in for each group's likelihood."""
+
+    precision: Floats
+    peak: Floats
+
+    def coordinates(self, centre: Floats, spread: Floats, z: Floats) -> Floats:
+        """The inverse of `Effect.standardise`, on arrays of shape (point, element)."""
+        root = np.sqrt(1 + self.precision * spread**2)
+        return z * root - self.precision * spread * (self.peak - centre) / root
+
+    def improved(self, watched: list[Floats], gradient: Floats, curvature: Floats) -> "Fit":
+        """From the log density's first derivative and negated second by the present coordinates, at some points."""
+        centre, spread, z = watched
+        stiffness = 1 + self.precision * spread**2
+        precisions = (curvature * stiffness - 1) / spread**2
+        slopes = (gradient * np.sqrt(stiffness) + z) / spread
+        # A point deep in the funnel is all prior, and says next to nothing about the likelihood.
+        weights = np.where(np.isfinite(precisions + slopes), (spread**2 / stiffness) ** 2, 0.0)
+        weights /= weights.sum(axis=0)
+        precision = np.nansum(weights * precisions, axis=0)
+        peak = np.nansum(weights * (centre + spread * z + slopes / precision), axis=0)
+        is_usable = (precision > 0) & np.isfinite(precision + peak)
+        return Fit(np.where(is_usable, precision, 0.0), np.where(is_usable, peak, 0.0))
+
+
+class Standardised(NamedTuple):
+    value: Node
+    log_prior: Node  # with the Jacobian
+    effects: list[Effect]
+
+
+class EffectFinder:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._offsets_taken: set[Node] = set()
+        # Links may use only these, so that each coordinate's meaning rests on earlier ones alone.
+        self.plain = {
+            p.value.node
+            for p in program.parameters
+            if not p.value.axes and inputs_under(p.log_prior, *_ends(p)) in ([], [p.value.node])
+        }
+
+    def standardise(self, parameter: Parameter, position: Node, start: int) -> Standardised | None:
+        """None if the parameter has no funnel to remove."""
+        law, value = parameter.law, parameter.value
+        if parameter.ordered or parameter.bounds != law.bounds or value.node in self.plain:
+            return None
+        if isinstance(law, MultivariateNormal) and law.factor.numbers is None:
+            return _standardise_columns(law, value, position, start)
+        if not isinstance(law, Scalar) or law.distribution.location_scale is None:
+            return None
+        arguments = (stretch(argument, value.axes) for argument in law.arguments.values())
+        location, scale = map(build.constant, law.distribution.location_scale(*arguments))
+        link = Link() if law.bounds.lower else self._link(parameter)
+        if build.is_constant(scale) and build.is_constant(link.gain):
+            return None
+        self._offsets_taken.add(link.offset)
+        effect = Effect(start, value.node.size)
+        z = effect.standardise(position, location, scale, link)
+        result = constrain(parameter, build.add(location, build.multiply(scale, z.value)))
+        scaling = build.multiply(effect.size / scale.size, build.total(build.log(scale)))
+        [log_prior] = build.substitute([parameter.log_prior], {value.node: result.value})
+        return Standardised(
+            result.value, build.add_all([log_prior, result.log_jacobian, z.log_jacobian, scaling]), [effect]
+        )
+
+    @cached_property
+    def _users(self) -> dict[Node, set[Node]]:
+        users = defaultdict(set)
+        for node in in_order([self._program.log_density]):
+            for child in node.inputs:
+                users[child].add(node)
+        return users
+
+    def _link(self, parameter: Parameter) -> Link:
+        """Follow the parameter up through its one use, for as long as that is a multiple of it in a sum."""
+        leaf, own = parameter.value.node, set(in_order([parameter.log_prior]))
+        link, node, is_summed = Link(), leaf, False
+        while len(users := self._users[node] - own) == 1:
+            [node] = users
+            is_sum = node.op in (Op.ADD, Op.SUBTRACT)
+            if not (is_sum or node.op is Op.GATHER or (node.op is Op.MULTIPLY and not is_summed)):
+                break
+            is_summed |= is_sum
+            terms = [term for term in terms_of(node) if isinstance(term.data, float)]
+            mine = [t for t in terms if t.vector is leaf or (t.vector.op is Op.GATHER and t.vector.inputs[0] is leaf)]
+            offset = build.add_all(build.multiply(float(t.data), t.scale) for t in terms if t.vector is ONE)
+            if len(mine) != 1 or not self.plain.issuperset(inputs_under(offset, mine[0].scale)):
+                break
+            gain = build.multiply(float(mine[0].data), mine[0].scale)
+            link = Link(ZERO if offset in self._offsets_taken else offset, gain)
+        return link
+
+
+def _ends(parameter: Parameter) -> list[Node]:
+    return [end.node for end in (parameter.bounds.lower, parameter.bounds.upper) if end]
+
+
+def _standardise_columns(law: MultivariateNormal, value: Value, position: Node, start: int) -> Standardised:
+    """Each column is normal given those before it."""
+    width, groups = value.shape[-1], value.axes[:-1]
+    size = value.node.size // width
+    effects: list[Effect] = []
+    zs: list[Node] = []
+    columns, terms = [], [build.constant(-0.5 * value.node.size * math.log(2 * math.pi))]
+    for column in range(width):
+        *loadings, scale = (build.section(law.factor.node, column * width + k, 1) for k in range(column + 1))
+        mean = law.mean if not law.mean.axes else pick_last(combine(lambda mean, _: mean, law.mean, value), column)
+        location = build.add_all([_as_scalar(mean.node), *map(build.multiply, loadings, zs)])
+        effects.append(Effect(start + column * size, size))
+        z, log_jacobian = effects[-1].standardise(position, location, scale, Link())
+        zs.append(z)
+        columns.append(Value(build.add(location, build.multiply(scale, z)), groups))
+        terms += [log_jacobian, build.multiply(-0.5, build.total(build.square(z)))]
+    return Standardised(matrices.columns_to_matrix(columns).node, build.add_all(terms), effects)
+
+
+def _as_scalar(node: Node) -> Node:
+    """One element, if the node only repeats it."""
+    if node.op is Op.GATHER and np.ptp(node.inputs[1].value) == 0:
+        return build.section(node, 0, 1)
+    return node

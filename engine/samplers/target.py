@@ -1,0 +1,141 @@
+"""A program's posterior as a density over unconstrained coordinates, with its tape: what samplers move on."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from engine.arrays import Floats
+from engine.errors import InvalidInput
+from engine.graph import build
+from engine.graph.derivatives import gradient
+from engine.graph.evaluate import evaluate
+from engine.graph.nodes import Node
+from engine.graph.rewrites import PASSES, optimise
+from engine.graph.tape import Tape, Workspace
+from engine.kernels.lanes import padded
+from engine.language.program import Program
+from engine.samplers.effects import Effect, EffectFinder, Fit
+from engine.samplers.transforms import constrain, free_size
+
+_NUDGE = 1e-4  # in coordinates whose spread is about 1
+_START_RADII = (2.0, 2.0, 1.0, 0.1, 5.0, 20.0, 100.0)
+_STARTS_PER_RADIUS = 8
+
+
+class Target:
+    """Points are arrays of shape (point, size). The density keeps its constants and Jacobians.
+
+    With `standardise`, group effects get the coordinates of `engine.samplers.effects`, non-centred until `refit`.
+    """
+
+    def __init__(self, program: Program, *, standardise: bool = True, passes: frozenset[str] = PASSES) -> None:
+        self.program = program
+        self.size = sum(map(free_size, program.parameters))
+        self.position = build.placeholder("position", padded(self.size))
+        self.coordinates: dict[str, slice] = {}  # of each parameter
+        self.values: dict[Node, Node] = {}  # each parameter's input → its value, from the position
+        self.effects: list[Effect] = []
+        self._workspaces: list[Workspace] = []
+
+        finder = EffectFinder(program)
+        terms, start = [*program.targets, program.log_likelihood], 0
+        for parameter in sorted(program.parameters, key=lambda each: each.value.node not in finder.plain):
+            size = free_size(parameter)
+            if standardise and (found := finder.standardise(parameter, self.position, start)):
+                value = found.value
+                terms.append(found.log_prior)
+                self.effects += found.effects
+            else:
+                value, log_jacobian = constrain(parameter, build.section(self.position, start, size))
+                terms += [parameter.log_prior, log_jacobian]
+            [self.values[parameter.value.node]] = self.at_position([value])
+            self.coordinates[parameter.name] = slice(start, start + size)
+            start += size
+        self.log_density = optimise(self.at_position([build.add_all(terms)])[0], passes)
+        self.fits = [Fit(np.zeros(effect.size), np.zeros(effect.size)) for effect in self.effects]
+
+    def at_position(self, nodes: Sequence[Node]) -> list[Node]:
+        """Graphs of the parameters, as graphs of the position."""
+        return build.substitute(nodes, self.values)
+
+    @cached_property
+    def tape(self) -> Tape:
+        return Tape(self.position, self.log_density, gradient(self.log_density, self.position))
+
+    def workspace(self, tape: Tape | None = None) -> Workspace:
+        """For one thread; kept up to date with `refit`."""
+        workspace = (tape or self.tape).workspace()
+        self._workspaces.append(workspace)
+        self._tune(workspace)
+        return workspace
+
+    def evaluate(self, nodes: Sequence[Node], points: Floats) -> list[Floats]:
+        """Graphs of the position, each as (size, point)."""
+        return evaluate(nodes, {self.position: np.ascontiguousarray(points.T)} | self._tuning())
+
+    @cached_property
+    def _reported(self) -> list[Node]:
+        return self.at_position(list(self.program.reported.values()))
+
+    def report(self, points: Floats, out: Floats) -> None:
+        """Fill `out` (element, point) with the program's reported values."""
+        np.concatenate(self.evaluate(self._reported, points), out=out)
+
+    def start(self, workspace: Workspace, rng: np.random.Generator) -> Floats:
+        """A random point with a density and a gradient. Starts are dispersed, or R-hat could not see a second mode."""
+        for radius in _START_RADII:
+            for _ in range(_STARTS_PER_RADIUS):
+                point = rng.uniform(-radius, radius, (1, self.size))
+                log_density, slopes = workspace.run(point)
+                if log_density[0] > -np.inf and np.isfinite(slopes).all():
+                    return point[0]
+        raise self._impossible(point)
+
+    def _impossible(self, point: Floats) -> InvalidInput:
+        parts = {p.statement: p.log_prior for p in self.program.parameters}
+        parts |= {o.statement: build.total(o.log_likelihood.node) for o in self.program.observations}
+        values = self.evaluate(self.at_position(list(parts.values())), point)
+        at_fault = [number for number, value in zip(parts, values, strict=True) if not np.isfinite(value).all()][:1]
+        return InvalidInput(
+            f"{f'Statement {at_fault[0]}' if at_fault else 'The model'} has no finite density and gradient at any "
+            "starting point tried. Look for an sd or rate that can be negative, a probability outside 0 to 1, or the "
+            "log of 0, and bound the parameters with `lower=` and `upper=`.",
+            *("model", "statements", *at_fault),
+        )
+
+    @cached_property
+    def _watched(self) -> list[Node]:
+        return self.at_position([node for effect in self.effects for node in effect.watched])
+
+    def refit(self, workspace: Workspace, points: Floats, rng: np.random.Generator) -> Floats:
+        """Fit the effects' coordinates to the likelihood around these points. Returns the points in the new ones."""
+        watched = [values.T for values in self.evaluate(self._watched, points)]
+        gradients, moved, fits = workspace.run(points)[1], points.copy(), []
+        with np.errstate(all="ignore"):
+            for number, (effect, fit) in enumerate(zip(self.effects, self.fits, strict=True)):
+                # Random signs cancel the few links between one effect's groups; most have none.
+                part, nudged = effect.coordinates, points.copy()
+                nudge = np.where(rng.random((len(points), effect.size)) < 0.5, _NUDGE, -_NUDGE)
+                nudged[:, part] += nudge
+                curvature = (gradients[:, part] - workspace.run(nudged)[1][:, part]) / nudge
+                seen = watched[3 * number : 3 * number + 3]
+                fits.append(fit.improved(seen, gradients[:, part], curvature))
+                moved[:, part] = fits[-1].coordinates(*seen)
+        if not np.isfinite(moved).all():
+            return points
+        self.fits = fits
+        for each in self._workspaces:
+            self._tune(each)
+        return moved
+
+    def _tuning(self) -> dict[Node, Floats]:
+        return {
+            node: values[:, None]
+            for effect, fit in zip(self.effects, self.fits, strict=True)
+            for node, values in ((effect.precision, fit.precision), (effect.peak, fit.peak))
+        }
+
+    def _tune(self, workspace: Workspace) -> None:
+        for node, values in self._tuning().items():
+            workspace.set(node, values[:, 0])
