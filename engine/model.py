@@ -9,6 +9,7 @@ from engine.arrays import Floats
 from engine.draws import Variable
 from engine.errors import InvalidInput
 from engine.language.expression import Expression, compile_expression
+from engine.language.program import Program
 from engine.language.scope import unknown
 from engine.language.syntax import parse_expression
 from engine.posterior import Posterior, Simulation
@@ -102,6 +103,10 @@ class Model(ABC):
     def stated(self) -> Stated:
         """For an exact model, the same model as statements, to be run by simulation."""
         raise NotImplementedError
+
+    def program(self) -> Program:
+        """The model as the samplers take it."""
+        raise InvalidInput("This model is only solved exactly. Leave `method` out.", "method")
 
     def observations(self) -> Observations:
         raise InvalidInput("This model cannot be compared with others.")

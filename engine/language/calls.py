@@ -83,7 +83,7 @@ def _components(tree: ast.expr, scope: Scope) -> list[Law]:
 
 
 def _end(tree: ast.expr | None, scope: Scope, infinity: float) -> Value | None:
-    value = tree and scope.lower(tree)
+    value = scope.lower(tree) if tree else None
     if value and value.numbers is not None:
         if (value.numbers == infinity).all():
             return None

@@ -124,7 +124,9 @@ class _Compiler:
                 raise InvalidInput(
                     f'`{name}` needs one value for each `{axes[0].name}`; row {row} gives "{group}" another'
                 )
-            collapsed[name] = Labels(cells[examples], column.names) if isinstance(column, Labels) else cells[examples]
+            collapsed[name] = (
+                Labels(column.codes[examples], column.names) if isinstance(column, Labels) else column[examples]
+            )
         return Scope(self.scope.values, Table(collapsed), axes[0])
 
     def _derive(self, statement: Statement, axes: tuple[Axis, ...], scope: Scope) -> Value:

@@ -1,7 +1,7 @@
 """A compiled model: its parameters, derived values and density, as graphs on the parameters' own scale."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from engine.draws import Axis, Variable
@@ -65,6 +65,10 @@ class Program:
     @cached_property
     def log_density(self) -> Node:
         return build.add(self.log_prior, self.log_likelihood)
+
+    def without_observations(self) -> "Program":
+        parameters = [replace(parameter, bounds=parameter.law.bounds) for parameter in self.parameters]
+        return Program(parameters, self.derived, [], self.targets, self.is_normalised)
 
     @property
     def may_be_improper(self) -> bool:

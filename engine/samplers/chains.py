@@ -79,12 +79,15 @@ class Window(NamedTuple):
 
 
 class Chains:
-    def __init__(self, target: Target, rngs: list[np.random.Generator], control: Control) -> None:
+    def __init__(
+        self, target: Target, rngs: list[np.random.Generator], control: Control, on_transitions: Callable[[int], None]
+    ) -> None:
+        """`on_transitions` hears how many more have been made, and may raise to stop the chains."""
         self.target = target
         self.control = control
         self.members = [Chain(target, rng) for rng in rngs]
         self.steps = 0  # gradients, in all
-        self.on_transitions: Callable[[int], None] = lambda count: None
+        self.on_transitions = on_transitions
 
     @property
     def positions(self) -> Floats:

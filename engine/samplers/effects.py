@@ -1,10 +1,10 @@
 """Gives group effects coordinates in which they have no funnel, whatever the data say about each group.
 
-An effect is `location + scale × z`. Suppose that the likelihood sees it as `offset + gain × effect`, and is about normal
-in that, with some precision and peak. Then z given everything else is normal too, with a mean and sd known as functions
-of the hyperparameters, and the sampler moves z's distance from that mean in those sds. With no precision this is the
-non-centred form, with much it is the centred one, and for a normal likelihood it is as good as integrating the effects
-out. Any precisions and peaks give the same posterior, so warm-up is free to choose them. (After Kleppe, 2019.)
+An effect is `location + scale × z`. Suppose that the likelihood sees it as `offset + gain × effect`, and is about
+normal in that, with some precision and peak. Then z given everything else is normal too, with a mean and sd that are
+known functions of the hyperparameters, and the sampler moves z's distance from that mean in those sds. With no
+precision this is the non-centred form, with much it is the centred one, and for a normal likelihood it is as good as
+integrating the effects out. Any precisions and peaks give the same posterior, so warm-up is free to choose them.
 """
 
 import math

@@ -101,7 +101,9 @@ class Target:
             f"{f'Statement {at_fault[0]}' if at_fault else 'The model'} has no finite density and gradient at any "
             "starting point tried. Look for an sd or rate that can be negative, a probability outside 0 to 1, or the "
             "log of 0, and bound the parameters with `lower=` and `upper=`.",
-            *("model", "statements", *at_fault),
+            "model",
+            "statements",
+            *at_fault,
         )
 
     @cached_property

@@ -1,7 +1,6 @@
 """NUTS warm-up. Chains first find the posterior apart, then pool what they see to fit one metric and step size."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,7 @@ from engine.arrays import Floats
 from engine.kernels.nuts import ACCEPTANCE, LOG_DENSITY, STEP_SIZE
 from engine.samplers.chains import Chains, Motion, Window
 from engine.samplers.metric import Metric, fit_metric, fit_scale
-
-import os
+from engine.samplers.propriety import ProprietyCheck
 
 _SHORTEST_WINDOW = 8
 _EARLY_DEPTH = 4  # deep trees under a poor metric cost more than they teach
@@ -23,19 +21,19 @@ _EARLY_SHARE, _METRIC_SHARES, _LAST_SHARE = 0.16, (0.08, 0.12, 0.18, 0.26), 0.2
 class WarmupSettings(NamedTuple):
     length: int
     spare: int  # further transitions that it may take while the chains are still settling
-    max_depth: int
     target_acceptance: float
+    max_depth: int
     metric: str
+    is_cautious: bool = False  # after a failure: take no short cuts
 
 
 class Warmup:
-    def __init__(self, chains: Chains, settings: WarmupSettings, inspect: Callable[[Floats], None]) -> None:
-        """`inspect` sees the chains' positions after each window, and may raise."""
+    def __init__(self, chains: Chains, settings: WarmupSettings, propriety: ProprietyCheck) -> None:
         self.chains = chains
         self.settings = settings
         self.transitions = 0  # of each chain
         self._spare = settings.spare
-        self._inspect = inspect
+        self._propriety = propriety
 
     def run(self) -> Motion:
         """Tune the chains, and return how to sample with them."""
@@ -50,12 +48,14 @@ class Warmup:
         self._fit_metric(windows)
         motion = motion._replace(rotates=self.rotates)
         self._fit_step_size(last, motion)
+        first = self.chains.members[0]
+        self._propriety.probe(first.position, first.metric.scale)
         return motion
 
     def _window(self, length: int, motion: Motion) -> Window:
         window = self.chains.window(length, motion._replace(target_acceptance=self.settings.target_acceptance))
         self.transitions += length
-        self._inspect(window.positions[:, -1])
+        self._propriety.watch(window.positions, window.gradients, not _is_climbing(window))
         return window
 
     def _extend(self, length: int) -> bool:
@@ -110,22 +110,11 @@ class Warmup:
                 positions, scale = self._refit_effects(window, metric.scale)
                 metric, earlier = Metric(positions.mean(axis=0), scale), None
             else:
-                self.rotates = is_settled and os.environ.get("ROT", "1") == "1"
+                self.rotates = is_settled and not self.settings.is_cautious
             step_size = math.exp(np.log(window.reports[:, -3:, STEP_SIZE]).mean())
             for chain, position in zip(members, positions, strict=True):
                 chain.move(position, metric)
                 chain.restart_step_size(min(max(step_size, 0.05), 1.0), is_rough=True)
-            if os.environ.get("TRACE"):
-                print(
-                    number,
-                    lengths[number],
-                    is_settled,
-                    metric.kind,
-                    metric.rank,
-                    f"step {step_size:.3f}",
-                    window.reports[..., 5].mean(),
-                    window.reports[..., 0].mean(1).round(1),
-                )
             if is_settled or not self._extend(lengths[number]):
                 number += 1
 

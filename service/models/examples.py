@@ -48,4 +48,21 @@ MODEL_EXAMPLES: dict[str, dict[str, Any]] = {
     },
     "An effect size from a t statistic": {"type": "effect_size", "data": {"t": 2.4, "n1": 30, "n2": 32}},
     "A correlation": {"type": "correlation", "data": {"r": 0.35, "n": 60}},
+    "A hierarchy, as statements": {
+        "type": "custom",
+        "statements": [
+            "mu ~ normal(0, 5)",
+            "tau ~ half_cauchy(5)",
+            "theta[school] ~ normal(mu, tau)",
+            "y ~ normal(theta[school], se)",
+        ],
+        "observed": ["y"],
+        "data": {
+            "columns": {
+                "school": ["A", "B", "C", "D", "E", "F", "G", "H"],
+                "y": [28, 8, -3, 7, -1, 1, 18, 12],
+                "se": [15, 10, 16, 11, 9, 11, 10, 18],
+            }
+        },
+    },
 }

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from service.models.categories import FiniteModel, MultinomialModel
 from service.models.counts import BinomialModel, GeometricModel, PoissonModel
+from service.models.custom import CustomModel
 from service.models.measurements import (
     ExponentialModel,
     NormalMeanModel,
@@ -30,6 +31,7 @@ AnyModel = Annotated[
     | CorrelationModel
     | NormalMeanModel
     | NormalVarianceModel
+    | CustomModel
     | NormalModel,
     TAGGED,
 ]  # fmt: skip

@@ -14,6 +14,7 @@ from engine.language.expression import Expression
 from engine.model import Model
 from engine.posterior import Posterior
 from engine.questions.quantities import quantity_draws, summarise_quantities
+from engine.samplers.run import Interest
 from engine.summary import SummarySettings
 from service.models.examples import MODEL_EXAMPLES
 from service.models.priors import AnyPrior
@@ -43,6 +44,8 @@ class PosteriorResult(OperationResult):
     """The prior that was used."""
     posterior: AnyPrior | None = None
     """The posterior of a conjugate model, which can be sent back as the next `prior`."""
+    dropped_rows: int | None = None
+    """How many rows were left out for having missing values."""
     log_evidence: float | None
     """The log probability of the data as given, under the model. Null if the prior is improper or it is not known."""
 
@@ -60,7 +63,7 @@ def prepare(request: PosteriorRequest, context: Context, keeps_draws: bool = Fal
     settings = SummarySettings(request.level, request.quantiles or (), request.density_points)
 
     def work(control: Control) -> Answer:
-        posterior = fit(control)
+        posterior = fit(control, Interest(settings, quantities))
         draws = _all_draws(posterior, quantities) if keeps_draws else None
         result = {
             "parameters": posterior.summarise(settings),

@@ -85,6 +85,32 @@ class Diagnostics(ResultSchema):
     """How many of the sampler's trajectories diverged after warm-up."""
     acceptance_rate: float | None = None
     """The sampler's mean probability of accepting a move."""
+    chains: int | None = None
+    """How many chains ran."""
+    warmup: int | None = None
+    """The transitions that each chain spent on tuning."""
+    draws: int | None = None
+    """The draws in each chain. `auto` takes more than were asked for if it needs them."""
+    rounds: int | None = None
+    """How many times `auto` ran, or ran on, before it had no doubt."""
+    max_r_hat: float | None = None
+    """The highest R-hat of any parameter or quantity. It should be at most 1.01."""
+    min_ess_bulk: float | None = None
+    """The lowest bulk effective sample size. It should be at least 400."""
+    min_ess_tail: float | None = None
+    """The lowest tail effective sample size. It should be at least 400."""
+    stuck_chains: list[int] | None = None
+    """The chains, counted from 0, that never moved in some parameter."""
+    tree_depth_hits: int | None = None
+    """How many NUTS trajectories were cut short at `max_tree_depth`."""
+    e_bfmi: float | None = None
+    """The lowest of the chains' energy fractions of missing information. It should be at least 0.3."""
+    step_size: float | None = None
+    """The tuned step size of NUTS."""
+    metric: str | None = None
+    """The form of the fitted covariance: `diagonal`, `dense` or `low_rank`."""
+    gradient_evaluations: int | None = None
+    """Over all chains, warm-up included."""
 
 
 class OperationResult(ResultSchema):

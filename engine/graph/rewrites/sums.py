@@ -46,7 +46,7 @@ class SumRewriter:
             and first.size <= size
             and np.bincount(rest[0].value, None, first.size).all()
         ):
-            return self._sum(np.bincount(rest[0].value, np.broadcast_to(weights, size)), first, depth - 1)
+            return self._sum(np.bincount(rest[0].value, np.broadcast_to(weights, size)).astype(float), first, depth - 1)
         scale = ONE
         if vector.op is Op.MULTIPLY and first is rest[0]:
             scale, residuals = peel_scale(first)

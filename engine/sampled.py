@@ -1,0 +1,95 @@
+"""A posterior made of draws, fresh from a sampler or stored by a job."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from engine.diagnostics.summaries import DrawSummaries
+from engine.draws import Draws
+from engine.language.program import Program
+from engine.posterior import Posterior
+from engine.samplers.auto import until_converged
+from engine.samplers.nuts import Nuts, NutsSettings
+from engine.samplers.run import Interest, Run, Sampling, judge
+from engine.summary import Summary, SummarySettings
+
+_PRIOR_SEED_OFFSET = 2**53  # past any request's seed
+
+
+class SampledPosterior(Posterior):
+    def __init__(self, program: Program, sampling: Sampling, run: Run, diagnostics: Mapping[str, Any]) -> None:
+        self.program = program
+        self.sampling = sampling
+        self.method, self.variables = run.method, run.draws.variables
+        self.control, self.limits = sampling.control, sampling.limits
+        self.diagnostics = diagnostics
+        self.warnings = list(run.warnings)
+        self.known_summaries: dict[SummarySettings, DrawSummaries] = {}
+        self._run = run
+
+    @property
+    def draws(self) -> Draws:
+        return self._run.draws
+
+    def rng(self, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.sampling.seed, stream])
+
+    def summarise(self, settings: SummarySettings) -> dict[str, Summary]:
+        known = self.known_summaries.get(_key(settings))
+        if known is None:
+            return self.summarise_draws(self.draws, settings)
+        self.warnings.extend(known.warnings)
+        return known.summaries
+
+    def details(self) -> dict[str, Any]:
+        return self._run.details
+
+    def prior(self) -> Posterior | None:
+        return None if self.program.may_be_improper else self._prior
+
+    @cached_property
+    def _prior(self) -> Posterior:
+        sampling = self.sampling._replace(seed=self.sampling.seed + _PRIOR_SEED_OFFSET)
+        return sample_automatically(self.program.without_observations(), sampling, Interest())
+
+
+def _key(settings: SummarySettings) -> SummarySettings:
+    return settings._replace(quantiles=tuple(settings.quantiles))
+
+
+def sample_automatically(program: Program, sampling: Sampling, interest: Interest) -> SampledPosterior:
+    """A posterior that gives no reason for doubt, or NotConverged."""
+    run, verdict = until_converged(Nuts(program, sampling, NutsSettings()), program, interest, sampling.control)
+    posterior = _posterior(program, sampling, run, verdict.diagnostics)
+    posterior.known_summaries[_key(interest.settings)] = verdict.summaries
+    return posterior
+
+
+def as_it_ran(run: Run, program: Program, sampling: Sampling, interest: Interest) -> SampledPosterior:
+    """The posterior of a Markov chain method that was asked for by name. Its doubts become warnings."""
+    verdict = judge(run, interest, sampling.control)
+    posterior = _posterior(program, sampling, replace(run, warnings=verdict.doubts + run.warnings), verdict.diagnostics)
+    posterior.known_summaries[_key(interest.settings)] = verdict.summaries
+    return posterior
+
+
+def _posterior(program: Program, sampling: Sampling, run: Run, diagnostics: Mapping[str, Any]) -> SampledPosterior:
+    posterior = SampledPosterior(program, sampling, run, diagnostics)
+    if program.dropped_rows:
+        message = f"{program.dropped_rows:,} row(s) with missing values were left out."
+        posterior.warnings.append({"code": "dropped-rows", "message": message})
+        run.details["dropped_rows"] = program.dropped_rows
+    return posterior
+
+
+def restore(program: Program, sampling: Sampling, draws: Draws, result: Mapping[str, Any]) -> SampledPosterior:
+    """From a job's draws and result, whose doubts still hold. Quantities stored after the parameters are left out."""
+    variables = tuple(program.reported)
+    own = replace(draws, variables=variables, values=draws.values[: sum(variable.size for variable in variables)])
+    warnings = [
+        warning for warning in result["warnings"] if warning["code"] not in ("missing-moment", "undefined-value")
+    ]
+    return SampledPosterior(program, sampling, Run(result["method"], own, warnings=warnings), result["diagnostics"])

@@ -1,0 +1,171 @@
+"""NUTS from start to finish: warm-up, draws, its own diagnostics, and what to change when a run is in doubt."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from engine.arrays import Floats
+from engine.draws import Draws
+from engine.errors import Caveat, InvalidInput
+from engine.kernels import nuts as kernel
+from engine.language.program import Program
+from engine.samplers.chains import Chains
+from engine.samplers.propriety import ProprietyCheck
+from engine.samplers.run import HIGHEST_R_HAT, LOWEST_ESS, Run, Sampling, Verdict
+from engine.samplers.target import Target
+from engine.samplers.warmup import Warmup, WarmupSettings
+
+DEFAULT_WARMUP = 150  # a chain, which is plenty as the chains pool what they see; it grows if they are slow to settle
+_SPARE_WARMUP = 4  # times as many
+_TOLERATED_DIVERGENCES = 0.001  # a share of the draws too small to move any summary by its Monte Carlo error
+_LOWEST_E_BFMI = 0.3  # Betancourt (2016)
+_WORTH_CONTINUING = 1.1  # an R-hat above this calls for a fresh start, not for more of the same
+_MOST_GROWTH = 64  # in draws, over all rounds
+_RETRY_ACCEPTANCES = (0.9, 0.97, 0.995)
+
+
+class NutsSettings(NamedTuple):
+    target_acceptance: float = 0.8
+    max_tree_depth: int = 10
+    metric: str = "auto"
+
+
+def check_continuous(program: Program) -> None:
+    for parameter in program.parameters:
+        if parameter.value.whole:
+            raise InvalidInput(
+                f"In statement {parameter.statement}, `{parameter.name}` is a discrete parameter, which this method "
+                "cannot sample. If it is data, list it in `observed`.",
+                *("model", "statements", parameter.statement),
+            )
+
+
+class Nuts:
+    def __init__(self, program: Program, sampling: Sampling, settings: NutsSettings) -> None:
+        check_continuous(program)
+        self._program = program
+        self._sampling = sampling
+        self._settings = settings
+        self._restarts = 0
+        self._reason: str | None = None
+        self._done = self._planned = 0
+
+    def run(self) -> Run:
+        sampling, settings = self._sampling, self._settings
+        values = sampling.room_for(self._program, sampling.draws)
+        length = (DEFAULT_WARMUP if sampling.warmup is None else sampling.warmup) * 2**self._restarts
+        spare = _SPARE_WARMUP * length if sampling.warmup is None or self._restarts else 0
+        self._plan(length + sampling.draws, "warm-up")
+        # The last resort is the model as written, in case its effects' coordinates are the trouble.
+        target = Target(self._program, standardise=self._restarts < len(_RETRY_ACCEPTANCES))
+        self._chains = Chains(target, sampling.rngs(self._restarts), sampling.control, self._advance)
+        first = self._chains.members[0]
+        propriety = ProprietyCheck(target, first.workspace)
+        tuning = WarmupSettings(length, spare, *settings, is_cautious=self._restarts > 0)
+        self._warmup = Warmup(self._chains, tuning, propriety)
+        self._motion = self._warmup.run()
+        self._phase = "sampling"
+        self._values, self._reports = values, self._sample(values)
+        return self._outcome()
+
+    def retry(self, verdict: Verdict) -> Run | None:
+        self._reason = verdict.doubts[0]["message"]
+        have = self._values.shape[2]
+        is_slow = not verdict.has_doubt("divergences", "stuck-chain") and verdict.r_hat < _WORTH_CONTINUING
+        if is_slow or have < LOWEST_ESS // 2:  # so few draws cannot show what is wrong
+            return self._continue(verdict)
+        if self._restarts == len(_RETRY_ACCEPTANCES):
+            return None
+        acceptance = _RETRY_ACCEPTANCES[self._restarts if verdict.has_doubt("divergences") else 0]
+        self._settings = self._settings._replace(target_acceptance=max(acceptance, self._settings.target_acceptance))
+        self._restarts += 1
+        del self._values
+        return self.run()
+
+    def _continue(self, verdict: Verdict) -> Run | None:
+        elements, chains, have = self._values.shape
+        # The effective size grows with the draws and R-hat's excess over 1 falls with them; aim a little past both.
+        needed = 1.3 * max(LOWEST_ESS / max(verdict.ess, 1), (verdict.r_hat - 1) / (HIGHEST_R_HAT - 1))
+        most = min(
+            _MOST_GROWTH * max(self._sampling.draws, Sampling(0).draws),
+            self._sampling.limits.stored_values // (max(elements, 10) * chains),
+        )
+        length = min(max(int(have * min(max(needed, 1.5), 6)), LOWEST_ESS // 2), most)
+        if length <= have:
+            return None
+        values = self._sampling.room_for(self._program, length)
+        values[:, :, :have] = self._values
+        self._values = values
+        self._plan(length - have, "sampling")
+        self._reports = np.hstack([self._reports, self._sample(values[:, :, have:])])
+        return self._outcome()
+
+    def _plan(self, transitions: int, phase: str) -> None:
+        self._done, self._planned, self._phase = 0, transitions * self._sampling.chains, phase
+        self._advance(0)
+
+    def _advance(self, transitions: int) -> None:
+        self._done += transitions
+        self._sampling.control.report(0.95 * min(self._done / self._planned, 1), self._phase, self._reason)
+
+    def _sample(self, values: Floats) -> Floats:
+        reports = np.empty((*values.shape[1:], kernel.STATISTICS))
+        self._chains.sample(self._motion, values, reports)
+        return reports
+
+    def _outcome(self) -> Run:
+        reports = np.moveaxis(self._reports, -1, 0)
+        statistics: dict[str, Any] = {
+            "lp": reports[kernel.LOG_DENSITY],
+            "energy": reports[kernel.ENERGY],
+            "acceptance_rate": reports[kernel.ACCEPTANCE],
+            "step_size": reports[kernel.STEP_SIZE],
+            "tree_depth": reports[kernel.DEPTH].astype(np.int64),
+            "n_steps": reports[kernel.STEPS].astype(np.int64),
+            "diverging": reports[kernel.DIVERGED] > 0,
+        }
+        divergences = int(statistics["diverging"].sum())
+        depth_hits = int(
+            ((statistics["tree_depth"] >= self._settings.max_tree_depth) & (reports[kernel.TURNED] == 0)).sum()
+        )
+        e_bfmi = _e_bfmi(statistics["energy"])
+        first = self._chains.members[0]
+        diagnostics = {
+            "warmup": self._warmup.transitions,
+            "divergences": divergences,
+            "acceptance_rate": float(statistics["acceptance_rate"].mean()),
+            "tree_depth_hits": depth_hits,
+            "e_bfmi": e_bfmi,
+            "step_size": first.step_size,
+            "metric": first.metric.kind,
+            "gradient_evaluations": self._chains.steps,
+        }
+        run = Run("nuts", Draws(tuple(self._program.reported), self._values, statistics), diagnostics)
+        if divergences:
+            could_bias = divergences > _TOLERATED_DIVERGENCES * statistics["lp"].size
+            effect = "which could bias the answer" if could_bias else "too few to bias the answer"
+            message = f"{divergences:,} of {statistics['lp'].size:,} transitions diverged, {effect}."
+            (run.doubts if could_bias else run.warnings).append({"code": "divergences", "message": message})
+        run.warnings += _efficiency_warnings(depth_hits, e_bfmi)
+        return run
+
+
+def _e_bfmi(energy: Floats) -> float | None:
+    """The lowest of the chains': how much of the energy's spread one fresh momentum covers."""
+    if energy.shape[1] < 2:
+        return None
+    with np.errstate(all="ignore"):
+        lowest = float((np.square(np.diff(energy)).mean(axis=1) / energy.var(axis=1, ddof=1)).min())
+    return lowest if math.isfinite(lowest) else None
+
+
+def _efficiency_warnings(depth_hits: int, e_bfmi: float | None) -> list[Caveat]:
+    warnings: list[Caveat] = []
+    if depth_hits:
+        message = f"{depth_hits:,} trajectories were cut short at the tree's greatest depth, which slows mixing."
+        warnings.append({"code": "tree-depth", "message": message})
+    if e_bfmi is not None and e_bfmi < _LOWEST_E_BFMI:
+        message = f"E-BFMI is {e_bfmi:.2f}, under {_LOWEST_E_BFMI}: the far tails may be explored slowly."
+        warnings.append({"code": "low-e-bfmi", "message": message})
+    return warnings
