@@ -171,3 +171,15 @@ def test_postgresql_restarted_under_load(postgresql, tmp_path):
             assert_undisturbed(installation, client, job_id, request)
         assert finished(client, ids[0])["attempts"] == 1
         assert_each_ended_once(installation)
+
+
+def test_a_sampler_killed_mid_run_gives_the_same_draws_the_second_time(installation):
+    statements = ["x[20] ~ student_t(5, 0, 1)"]
+    request = {"model": {"type": "custom", "statements": statements}, "seed": 3}
+    request["method"] = {"type": "nuts", "warmup": 50_000, "draws": 50}
+    doomed = installation.serve(cores=2)
+    job_id = submit(doomed.client, "sample", request)
+    wait_until(lambda: installation.query("SELECT fraction FROM jobs") != [0])
+    doomed.kill()
+    client = installation.serve(cores=1).client
+    assert assert_undisturbed(installation, client, job_id, request)["attempts"] == 2
