@@ -1,7 +1,8 @@
 """The plots that need the fit itself: its densities, its prior, its predictions and its chains."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,13 @@ from engine.arrays import Floats
 from engine.distributions.base import Distribution
 from engine.draws import Draws
 from engine.errors import EngineError
+from engine.graph.nodes import inputs_under
 from engine.kernels.summaries import smoothed_density
+from engine.language.program import Parameter
 from engine.model import Model
 from engine.posterior import Posterior, find_element
+from engine.sampled import SampledPosterior, sample_automatically
+from engine.samplers.run import Interest, Sampling
 from service.report import plots
 from service.report.figures import Figure
 from service.report.plots import Belief, Curve
@@ -60,11 +65,13 @@ class _Marginal(NamedTuple):
 
 
 def belief_figure(posterior: Posterior, summaries: Summaries) -> Iterator[Figure]:
+    uncertain = [name for name, summary in summaries.items() if summary["sd"] != 0 and summary["interval"]]
     # Long vectors have their forest plots, unless there is nothing else.
-    few = [name for group in by_variable(summaries).values() if len(group) <= 2 for name in group]
-    names = leading_names(few or list(summaries), MOST_PANELS)
+    few = [name for group in by_variable(uncertain).values() if len(group) <= 2 for name in group]
+    if not (names := leading_names(few or uncertain, MOST_PANELS)):
+        return
     try:
-        prior = posterior.prior()
+        prior = _prior_of(posterior, by_variable(names))
         priors = {name: _Marginal.of(name, prior) for name in names} if prior else {}
         why_none = "The prior is improper, so it has no curve."
     except EngineError:
@@ -77,6 +84,22 @@ def belief_figure(posterior: Posterior, summaries: Summaries) -> Iterator[Figure
             yield Figure("Prior against posterior", caption, plots.beliefs(drawn))
         else:
             yield Figure("The posterior", f"How plausible each value is. {why_none}", plots.beliefs(drawn))
+
+
+def _prior_of(posterior: Posterior, variables: Collection[str]) -> Posterior | None:
+    """Simulating only what `variables` depend on, so that thousands of group effects below them cost nothing."""
+    if not isinstance(posterior, SampledPosterior) or not posterior.program.is_normalised:
+        return posterior.prior()
+    whole = posterior.program.without_observations()
+    derived = {name: value for name, value in whole.derived.items() if name in variables}
+    needed = set(inputs_under(*(value.node for value in derived.values())))
+    parameters: list[Parameter] = []
+    for parameter in reversed(whole.parameters):
+        if parameter.name in variables or parameter.value.node in needed:
+            needed.update(inputs_under(parameter.log_prior))
+            parameters.insert(0, parameter)
+    part = replace(whole, parameters=parameters, derived=derived)
+    return sample_automatically(part, Sampling(posterior.sampling.seed, posterior.control), Interest())
 
 
 def _belief(name: str, after: _Marginal, before: _Marginal | None, summaries: Summaries) -> Belief | None:

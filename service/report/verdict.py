@@ -56,7 +56,9 @@ def provenance(result: Mapping[str, Any]) -> str:
         "seed": None if result["seed"] is None else str(result["seed"]),
         **result["diagnostics"],
     }
-    return " · ".join(f"{name.replace('_', ' ')}: {spell(value)}" for name, value in facts.items() if value is not None)
+    return " · ".join(
+        f"{name.replace('_', ' ')}: {spell(value)}" for name, value in facts.items() if value not in (None, [])
+    )
 
 
 def _estimate(name: str, summary: Mapping[str, Any], level: float) -> str:
