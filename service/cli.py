@@ -1,7 +1,10 @@
 """The `bayesd` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import gc
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,6 +23,15 @@ def _flag(name: str, description: str) -> Any:
 DataDir = Annotated[Path | None, _flag("data_dir", "Where the SQLite database is kept.")]
 DatabaseUrl = Annotated[str | None, _flag("database_url", "A PostgreSQL URL, to share state between machines.")]
 Workers = Annotated[int | None, _flag("workers", "How many jobs run at once. By default, one for each core.")]
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Imports make little garbage, and looking for it was measured at a quarter of the time to get ready."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def read_settings(**flags: Any) -> "Settings":
@@ -47,8 +59,8 @@ def serve(
 ) -> None:
     """Serve the API and run jobs. With --workers 0, only serve."""
     settings = read_settings(**locals())
-    from service import server
-
+    with _without_garbage_collection():
+        from service import server
     server.serve(settings)
 
 
@@ -56,8 +68,8 @@ def serve(
 def worker(data_dir: DataDir = None, database_url: DatabaseUrl = None, workers: Workers = None) -> None:
     """Run jobs, and serve nothing."""
     settings = read_settings(**locals())
-    from service import server
-
+    with _without_garbage_collection():
+        from service import server
     server.work(settings)
 
 
