@@ -76,8 +76,8 @@ class Model(ABC):
         """Whether that is known before any inference."""
         return False
 
-    def compile(self, text: str) -> Expression:
-        """An expression of the variables, in which a state may be compared by name: `state == "ill"`."""
+    def compile(self, text: str, added: Sequence[Variable] = ()) -> Expression:
+        """Of the variables and any `added`. A state may be compared by name: `state == "ill"`."""
         syntax = parse_expression(text)
         indices = {name: ast.Constant(index) for index, name in enumerate(self.states)}
 
@@ -94,7 +94,7 @@ class Model(ABC):
         for node in ast.walk(syntax) if indices else ():
             if isinstance(node, ast.Compare):
                 node.left, *node.comparators = map(numbered, [node.left, *node.comparators])
-        return compile_expression(syntax, self.variables)
+        return compile_expression(syntax, (*self.variables, *added))
 
     def solve(self, simulation: Simulation) -> Posterior:
         """The exact posterior."""

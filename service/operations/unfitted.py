@@ -1,10 +1,66 @@
-"""The shared result fields of operations that hold no single posterior."""
+"""What the operations that hold no single posterior share: `ab-test`, `risk` and `calibrate`."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from engine.errors import Caveat
-from service.operations.base import OperationRequest
+from pydantic import Field
+
+from engine.control import Control
+from engine.errors import Caveat, InvalidInput, inside
+from engine.families.base import ConjugateModel
+from engine.families.finite import Finite
+from engine.limits import Limits
+from engine.model import Model
+from engine.posterior import Posterior
+from engine.questions.studies import Refit, Study, study_of
+from service.methods import Method, is_exact, plan_fit
+from service.models.base import ConjugateSchema, ModelSchema, resolve_prior
+from service.operations.base import Context, OperationRequest
+from service.schema import Count
+
+MOST_REPLICATIONS = 100_000_000
+# By default, as many as take about a second.
+BATCHED_REPLICATIONS, EXACT_REPLICATIONS, SAMPLED_REPLICATIONS = 10_000, 1_000, 200
+
+Size = Annotated[Count, Field(ge=1, le=10**15)]
+Replications = Annotated[Count, Field(ge=2, le=MOST_REPLICATIONS)]
+StatedTruth = Annotated[dict[str, Any], Field(min_length=1, max_length=100_000)]
 
 
 def result_fields(request: OperationRequest, method: str, warnings: list[Caveat]) -> dict[str, Any]:
+    """The fields of `OperationResult`."""
     return {"method": method, "seed": request.seed, "warnings": warnings, "diagnostics": {"converged": True}}
+
+
+def build_study(schema: ModelSchema, context: Context) -> tuple[Study, list[Caveat]]:
+    """The model as a source of data. With no data, an improper prior is no fault here."""
+    with inside("model"):
+        if not isinstance(schema, ConjugateSchema):
+            return study_of(schema.build(context)), []
+        has_data = schema.data is not None and schema.data.checked_size(context) > 0
+        family = schema.family()
+        with inside("prior"):
+            model = ConjugateModel(family, resolve_prior(schema.prior, family), family.no_data)
+    if isinstance(family, Finite):
+        family.outcome_probabilities()
+    message = "The model's data play no part in this. To plan from what they show, give their posterior as the prior."
+    return study_of(model), [{"code": "data-ignored", "message": message}] if has_data else []
+
+
+def plan_refit(study: Study, method: Method | None, limits: Limits) -> Refit:
+    """Check that `method` suits the model, and return how each simulated data set is fitted."""
+    if isinstance(study.model, ConjugateModel) and not is_exact(method):
+        raise InvalidInput("A conjugate model is tried exactly. To try this method, write it as `custom`.", "method")
+
+    def refit(model: Model, seed: int, control: Control) -> Posterior:
+        return plan_fit(model, method, lambda: seed, limits, keeps_draws=True)(control)
+
+    return refit
+
+
+def default_replications(study: Study) -> int:
+    return EXACT_REPLICATIONS if study.model.is_exact else SAMPLED_REPLICATIONS
+
+
+def check_size(size: int, largest: int) -> None:
+    if size > largest:
+        raise InvalidInput(f"This model's data are simulated row by row, and the limit is {largest:,} rows.", "size")

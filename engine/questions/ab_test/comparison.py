@@ -50,7 +50,7 @@ def compare_arms(
         control.check()
         with inside("arms", index):
             arms.append(tables.tabulate(value, origin))
-    first, probabilities = arms[0], wanted_probabilities(settings)
+    first = arms[0]
     ranks = rank_pair(*arms) if len(arms) == 2 else _rank(arms)
     has_loss = min(map(degrees_of_freedom, values)) >= tables.LEAST_DF_FOR_LOSS
     has_lift = lift_is_computable(first.value)
@@ -59,7 +59,7 @@ def compare_arms(
     for arm, best, shortfall in zip(arms, *ranks, strict=True):
         control.check()
         standing: Standing = {
-            "value": _value_summary(arm, settings, probabilities),
+            "value": _value_summary(arm, settings),
             "probability_best": best,
             "expected_loss": shortfall if has_loss else None,
             "probability_beats_control": None,
@@ -68,13 +68,9 @@ def compare_arms(
         }
         if arm is not first:
             standing["probability_beats_control"] = best if len(arms) == 2 else rank_pair(first, arm).best[1]
-            standing["difference"] = _summary(
-                difference(first, arm), first, arm, _difference_moments(first, arm), settings, probabilities
-            )
+            standing["difference"] = summarise(difference(first, arm), first, arm, settings)
             if has_lift:
-                standing["lift"] = _summary(
-                    lift(first, arm, origin), first, arm, _lift_moments(first, arm), settings, probabilities
-                )
+                standing["lift"] = summarise(lift(first, arm), first, arm, settings)
         standings.append(standing)
 
     warnings: list[Caveat] = []
@@ -84,18 +80,12 @@ def compare_arms(
     if not has_lift:
         message = "The control may be too close to zero for a double to hold the lift. Use `difference`."
         warnings.append({"code": "lift-undefined", "message": message})
-    elif not is_clear_of_zero(first.value) or first.curve.centre + origin < 0:
+    elif not is_clear_of_zero(first.value) or first.curve.centre < first.curve.zero:
         message = (
             "The control's value may be zero or negative, so a positive lift need not be a gain. Use `difference`."
         )
         warnings.append({"code": "lift-misleading", "message": message})
     return standings, warnings
-
-
-def wanted_probabilities(settings: SummarySettings) -> Floats:
-    """In the order that `summarise_contrast` takes them."""
-    tail = (1 - settings.level) / 2
-    return np.array([0.5, tail, 1 - tail, *settings.quantiles])
 
 
 def lift_is_computable(control: Value) -> bool:
@@ -134,7 +124,8 @@ def difference(control: Tabulated, arm: Tabulated) -> ArmContrast:
     return ArmContrast(DIFFERENCE, 0.0, centre, scale, -reach, reach, single_peak)
 
 
-def lift(control: Tabulated, arm: Tabulated, origin: float) -> ArmContrast:
+def lift(control: Tabulated, arm: Tabulated) -> ArmContrast:
+    origin = -control.curve.zero
     # The plain ratio of centres, but finite even when the control's is zero.
     base, gain = control.curve.centre + origin, arm.curve.centre - control.curve.centre
     size = math.hypot(base, control.curve.scale)
@@ -173,22 +164,21 @@ def _lift_moments(control: Tabulated, arm: Tabulated) -> Moments:
     return mean, None if reciprocal_sd is None else product_sd(arm_mean, arm_sd, reciprocal, reciprocal_sd)
 
 
-def _value_summary(arm: Tabulated, settings: SummarySettings, probabilities: Floats) -> Summary:
+def _value_summary(arm: Tabulated, settings: SummarySettings) -> Summary:
     if not isinstance(arm.value, Revenue):
         return arm.value.summary(settings)
     single_peak = bool(least_shape(arm.value) >= 1 and is_clear_of_zero(arm.value))
     itself = ArmContrast(VALUE, 0.0, arm.curve.centre, arm.curve.scale, -FAR, FAR, single_peak)
-    return _summary(itself, arm, arm, arm.value.moments(), settings, probabilities)
+    return summarise(itself, arm, arm, settings)
 
 
-def _summary(
-    contrast: ArmContrast,
-    control: Tabulated,
-    arm: Tabulated,
-    moments: Moments,
-    settings: SummarySettings,
-    probabilities: Floats,
-) -> Summary:
+_MOMENTS = {DIFFERENCE: _difference_moments, LIFT: _lift_moments, VALUE: lambda control, arm: arm.value.moments()}
+
+
+def summarise(contrast: ArmContrast, control: Tabulated, arm: Tabulated, settings: SummarySettings) -> Summary:
+    tail = (1 - settings.level) / 2
+    probabilities = np.array([0.5, tail, 1 - tail, *settings.quantiles])
+    moments = _MOMENTS[contrast.kind](control, arm)
     found = summarise_contrast(contrast, control.table, arm.table, settings.level, probabilities)
     mode, start, stop, median, lower, upper, *others = found.tolist()
     return {

@@ -1,0 +1,119 @@
+"""Replications in batches, for analyses that depend on the data through a few sufficient statistics.
+
+A batch moves through the looks together, and a replication leaves it on stopping. Each batch has its own stream of
+random numbers and only its tally is kept, so neither the answer nor the memory depends on how the work is spread.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.arrays import Floats, Integers
+from engine.control import Control
+from engine.distributions.base import Distribution, Values
+from engine.draws import Variable
+from engine.errors import InvalidInput
+from engine.families.sampling import Rng, Truth
+from engine.language.expression import Expression
+from engine.questions.calibrate.plan import Findings, Plan, Tally
+from engine.questions.regions import OneElement, intervals
+from engine.questions.studies import select, stand_in
+
+BATCH = 25_000  # enough to bury the cost of a NumPy call, and few enough to stay in the cache
+WAVE = 8  # batches between reports of progress
+
+
+class Region(NamedTuple):
+    """Where a hypothesis about one number holds: its probability is `base` plus the signed CDF at each end."""
+
+    variable: Variable
+    ends: Floats
+    signs: Floats
+    base: float
+
+    @classmethod
+    def of(cls, condition: Expression, bounds: tuple[float, float]) -> "Region | None":
+        variable, *others = condition.inputs.values()
+        pieces = None if others else intervals(OneElement(variable, stand_in(bounds)), condition)
+        if pieces is None:
+            return None
+        ends, holds = pieces
+        if len(holds) == 1:
+            detail = f"This hypothesis is {'always' if holds[0] else 'never'} true, whatever the data. State a range."
+            raise InvalidInput(detail, "stop_when", "hypothesis")
+        return cls(variable, ends[1:-1], np.where(holds[:-1], 1.0, -1.0), float(holds[-1]))
+
+    def probability(self, distribution: Distribution) -> Values:
+        return self.base + sum(sign * distribution.cdf(end) for end, sign in zip(self.ends, self.signs, strict=True))
+
+
+class BatchTrial(ABC):
+    """A `state` holds the sufficient statistics of each replication, and has shape (statistic, replication)."""
+
+    plan: Plan
+
+    @abstractmethod
+    def truths(self, rng: Rng, count: int) -> Truth: ...
+
+    @abstractmethod
+    def grow(self, rng: Rng, truth: Truth, state: Floats | None, n: int, more_n: int) -> Floats: ...
+
+    @abstractmethod
+    def verdicts(self, look: int, state: Floats) -> Integers:
+        """As the stop rule's; 0 where the posterior is not yet proper."""
+
+    @abstractmethod
+    def judge(self, looks: Integers, state: Floats, truth: Truth) -> Findings:
+        """Of replications that ended at these looks."""
+
+
+def distinct(state: Floats) -> tuple[Floats, Integers]:
+    """The different columns of one or two rows of counts, and where each column went."""
+    keys, places = np.unique(state[0] if len(state) == 1 else state[0] + 1j * state[1], return_inverse=True)
+    return np.array([keys.real, keys.imag][: len(state)]), places
+
+
+def groups(looks: Integers) -> list[tuple[int, Integers]]:
+    """Each look that occurs, and the replications that ended at it."""
+    order = np.argsort(looks.astype(np.int16), kind="stable")
+    counts = np.bincount(looks)
+    return [(look, part) for look, part in enumerate(np.split(order, counts.cumsum()[:-1])) if len(part)]
+
+
+def _run_batch(trial: BatchTrial, rng: Rng, count: int, control: Control) -> Tally:
+    plan, truth = trial.plan, trial.truths(rng, count)
+    last = len(plan.sizes) - 1
+    looks, verdicts = np.full(count, last), np.zeros(count, dtype=np.int64)
+    running, running_truth, n = np.arange(count), truth, 0
+    state = final = None
+    for look in range(last + 1) if plan.stop else [last]:
+        control.check()
+        state = trial.grow(rng, running_truth, state, n, plan.sizes[look] - n)
+        final, n = np.empty(state.shape) if final is None else final, plan.sizes[look]
+        if plan.stop and len(stopping := (found := trial.verdicts(look, state)).nonzero()[0]):
+            stopped, going = running[stopping], (found == 0).nonzero()[0]
+            looks[stopped], verdicts[stopped], final[:, stopped] = look, found[stopping], state[:, stopping]
+            running, running_truth, state = running[going], select(running_truth, going), state.take(going, axis=1)
+            if not len(running):
+                break
+    assert final is not None
+    final[:, running] = state
+    tally = Tally.empty(plan)
+    tally.add(plan, truth, looks, verdicts, trial.judge(looks, final, truth))
+    return tally
+
+
+def run_batches(trial: BatchTrial, replications: int, seed: int, control: Control) -> Tally:
+    def run(batch: int) -> Tally:
+        with np.errstate(all="ignore"):  # improper posteriors at early looks give NaN, which stops nothing
+            count = min(BATCH, replications - batch * BATCH)
+            return _run_batch(trial, np.random.default_rng([seed, batch]), count, control)
+
+    batches, total = range(math.ceil(replications / BATCH)), Tally.empty(trial.plan)
+    for start in batches[::WAVE]:
+        control.report(start / len(batches), "simulating")
+        for tally in control.map(run, batches[start : start + WAVE]):
+            total.merge(tally)
+    return total

@@ -1,0 +1,1 @@
+"""The action that minimises posterior expected loss."""

@@ -1,0 +1,1 @@
+"""How good a rule is before any data are seen."""
