@@ -3,11 +3,12 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from engine.arrays import Floats
 from engine.draws import Variable
 from engine.errors import InvalidInput
+from engine.language.compiler import compile_program
 from engine.language.expression import Expression, compile_expression
 from engine.language.program import Program
 from engine.language.scope import unknown
@@ -35,7 +36,7 @@ class MaximumLikelihood(NamedTuple):
 
 
 class Stated(NamedTuple):
-    """A model in the model language, which every sampler can run. It may have more parameters than it reports."""
+    """A model in the model language, which every sampler can run. It may have parameters that the model has not."""
 
     statements: Sequence[str]
     table: Table | None = None
@@ -100,13 +101,17 @@ class Model(ABC):
         """The exact posterior."""
         raise InvalidInput("This model has no exact posterior. Leave `method` out to simulate it.", "method")
 
-    def stated(self) -> Stated:
-        """For an exact model, the same model as statements, to be run by simulation."""
-        raise NotImplementedError
+    def describe_prior(self) -> dict[str, Any] | None:
+        """The prior that is used, as a request would state it."""
+        return None
 
+    @abstractmethod
     def program(self) -> Program:
         """The model as the samplers take it."""
-        raise InvalidInput("This model is only solved exactly. Leave `method` out.", "method")
+
+    def log_constant(self) -> float:
+        """The model's log likelihood less that of its program."""
+        return 0.0
 
     def observations(self) -> Observations:
         raise InvalidInput("This model cannot be compared with others.")
@@ -114,3 +119,25 @@ class Model(ABC):
     def maximum_likelihood(self) -> MaximumLikelihood | None:
         """The peak of the likelihood, if it has one and it is known in closed form."""
         return None
+
+
+class BuiltInModel(Model):
+    """Solved exactly, and stated in the model language when a sampler is asked for."""
+
+    @property
+    def is_exact(self) -> bool:
+        return True
+
+    @abstractmethod
+    def stated(self) -> Stated: ...
+
+    def program(self) -> Program:
+        statements, table, observed, _ = self.stated()
+        try:
+            return compile_program(statements, observed, table)
+        except InvalidInput as error:
+            detail = f"This model cannot be simulated, so use the method `auto` or `exact`. {error.detail}"
+            raise InvalidInput(detail, "method") from None
+
+    def log_constant(self) -> float:
+        return self.stated().log_constant

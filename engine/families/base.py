@@ -13,8 +13,9 @@ from engine.distributions.multivariate import TOO_NEAR_SINGULAR
 from engine.draws import Variable
 from engine.errors import ImproperPosterior, InvalidInput
 from engine.families.priors_stated import state_prior
-from engine.model import Likelihood, MaximumLikelihood, Model, Observations, Stated
+from engine.model import BuiltInModel, Likelihood, MaximumLikelihood, Observations, Stated
 from engine.posterior import Contrast, ExactPosterior, Simulation
+from engine.table import Table
 
 Point = Any  # a value of a family's parameters: a number, an array, or a pair of them
 
@@ -87,6 +88,10 @@ class Family(ABC, Generic[Belief, Statistics]):
         """In the model language, with any derived variables."""
         return state_prior(self.variables[0].name, cast(Any, prior))
 
+    def labels(self) -> Table | None:
+        """The columns that the prior's statements name."""
+        return None
+
     @abstractmethod
     def state_likelihood(self, statistics: Statistics, observations: Observations) -> Likelihood: ...
 
@@ -124,7 +129,7 @@ class Family(ABC, Generic[Belief, Statistics]):
 
 
 @dataclass
-class ConjugateModel(Model, Generic[Belief, Statistics]):
+class ConjugateModel(BuiltInModel, Generic[Belief, Statistics]):
     family: Family[Belief, Statistics]
     prior: Belief
     statistics: Statistics
@@ -142,10 +147,6 @@ class ConjugateModel(Model, Generic[Belief, Statistics]):
         return self.family.states
 
     @property
-    def is_exact(self) -> bool:
-        return True
-
-    @property
     def has_improper_prior(self) -> bool:
         return not self.prior.is_proper
 
@@ -156,7 +157,7 @@ class ConjugateModel(Model, Generic[Belief, Statistics]):
     def stated(self) -> Stated:
         prior = self.family.state_prior(self.prior)
         if self.observe is None:
-            return Stated(prior)
+            return Stated(prior, self.family.labels())
         return self.family.state_likelihood(self.statistics, self.observe()).under(prior)
 
     def check_proper(self) -> None:
@@ -238,4 +239,4 @@ class ConjugatePosterior(ExactPosterior):
         return float(terms.sum())
 
     def details(self) -> dict[str, Any]:
-        return {"prior": self.model.describe_prior(), "posterior": self.belief.describe()}
+        return {"posterior": self.belief.describe()}

@@ -12,6 +12,7 @@ from engine.draws import Axis, Variable
 from engine.families.base import Family
 from engine.model import Likelihood, Observations
 from engine.posterior import Contrast
+from engine.table import Labels, Table
 
 
 class Multinomial(Family[Dirichlet, Floats]):
@@ -50,12 +51,16 @@ class Multinomial(Family[Dirichlet, Floats]):
         return f"{size!r} * p"
 
     def state_prior(self, prior: Dirichlet) -> list[str]:
-        return [f"p[{self.axis.size}] ~ dirichlet({prior.alpha.tolist()})"]
+        return [f"p[{self.axis.name or self.axis.size}] ~ dirichlet({prior.alpha.tolist()})"]
+
+    def labels(self) -> Table:
+        positions = np.arange(self.axis.size)
+        return Table({"category": Labels(positions, self.axis.labels) if self.axis.labels else positions.astype(float)})
 
     def state_likelihood(self, statistics: Floats, observations: Observations) -> Likelihood:
         """Independent Poisson counts, given their total, are multinomial."""
         total = float(statistics.sum())
-        columns = {"y": statistics, "category": np.arange(self.axis.size, dtype=float)}
+        columns = {"y": statistics, **self.labels().columns}
         return Likelihood({"y": f"poisson({total} * p[category])"}, columns, -log_poisson(total, total))
 
     def marginal(self, belief: Dirichlet, variable: Variable, index: int) -> Beta:

@@ -23,7 +23,7 @@ from engine.distributions.transformed import Transformed
 from engine.draws import Variable
 from engine.errors import InvalidInput
 from engine.families.normal import summarise_sample
-from engine.model import Likelihood, MaximumLikelihood, Model, Observations, Stated
+from engine.model import BuiltInModel, Likelihood, MaximumLikelihood, Observations, Stated
 from engine.posterior import ExactPosterior, Simulation
 
 LARGEST_T = 1e8  # beyond it the spread is rounding error beside the mean
@@ -147,7 +147,7 @@ class _Correlations(Transformed):
 
 
 @dataclass
-class StandardisedModel(Model):
+class StandardisedModel(BuiltInModel):
     """One parameter, handled on a scale on which it is unbounded. `width` is the prior's own hyperparameter."""
 
     width: float
@@ -157,15 +157,8 @@ class StandardisedModel(Model):
     def log_prior(self, unbounded: Floats) -> Floats: ...
 
     @abstractmethod
-    def describe_prior(self) -> dict[str, Any]: ...
-
-    @abstractmethod
     def distribution(self) -> tuple[Distribution, float]:
         """The parameter's posterior, and the log evidence."""
-
-    @property
-    def is_exact(self) -> bool:
-        return True
 
     def solve(self, simulation: Simulation) -> "StandardisedPosterior":
         return StandardisedPosterior(self, simulation)
@@ -256,6 +249,3 @@ class StandardisedPosterior(ExactPosterior):
 
     def prior(self) -> "StandardisedPosterior":
         return StandardisedPosterior(replace(self.model, statistic=None), self.simulation.apart())
-
-    def details(self) -> dict[str, Any]:
-        return {"prior": self.model.describe_prior()}

@@ -72,7 +72,7 @@ def prepare(request: HypothesisRequest, context: Context) -> Work:
             or finite_or_none(special.expit(-verdict.prior_log_odds)),
             "log_bayes_factor_10_error": finite_or_none(verdict.log_bayes_factor_error),
             "probability_null_error": finite_or_none(verdict.probability_error),
-            "prior": posterior.details().get("prior"),
+            "prior": model.describe_prior(),
         }
         return Answer(shared_fields(request, posterior) | result)
 

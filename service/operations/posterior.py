@@ -68,6 +68,7 @@ def prepare(request: PosteriorRequest, context: Context, keeps_draws: bool = Fal
         result = {
             "parameters": posterior.summarise(settings),
             "quantities": summarise_quantities(posterior, quantities, settings) if quantities else {},
+            "prior": model.describe_prior(),
             **posterior.details(),
             "log_evidence": posterior.log_evidence,
         }

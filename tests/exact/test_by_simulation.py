@@ -1,0 +1,54 @@
+"""Built-in models run by a sampler must recover their exact posteriors."""
+
+import pytest
+
+from tests.exact.asking import (
+    COIN,
+    FAMILIES,
+    FLAT,
+    JEFFREYS,
+    MEASUREMENTS,
+    ask,
+    close,
+    of_values,
+    pointer,
+    refusal,
+    typed,
+)
+
+NUTS = typed("nuts")
+STATED = {name: model for name, model in FAMILIES.items() if name not in ("mvnormal", "mvnormal_covariance", "finite")}
+PROPER = STATED | {
+    "count": COIN,
+    "labels": FAMILIES["multinomial"] | {"data": {"counts": [3, 7, 10], "labels": ["z", "a b", "m"]}},
+    "mean alone": FAMILIES["normal_mean"] | {"data": {"n": 8, "mean": 5.15}},
+    "summary": FAMILIES["normal"] | {"data": {"n": 8, "mean": 5.15, "sd": 0.8}},
+    "effect_size": typed("effect_size", data={"t": 2.4, "n1": 10, "n2": 12}),
+    "correlation": typed("correlation", prior=typed("stretched_beta", kappa=0.5), data={"r": 0.6, "n": 12}),
+}
+OTHERS = {
+    **{
+        f"{name}, {prior['type']}": model | {"prior": prior}
+        for name, model in STATED.items()
+        for prior in (FLAT, JEFFREYS)
+    },
+    "normal, flat": of_values("normal", MEASUREMENTS * 2, FLAT),
+    "normal_variance, flat": of_values("normal_variance", MEASUREMENTS * 2, FLAT, mean=5),
+    "no data": FAMILIES["poisson"] | {"data": None},
+    "no counts": FAMILIES["multinomial"] | {"data": {"counts": [0, 0, 0], "labels": ["z", "a", "m"]}},
+}
+
+
+@pytest.mark.parametrize("model", (PROPER | OTHERS).values(), ids=PROPER | OTHERS)
+def test_nuts_recovers_the_exact_posterior(client, model):
+    exact, sampled = (ask(client, "posterior", model, method=method, seed=1) for method in (None, NUTS))
+    assert (sampled["method"], sampled["prior"]) == ("nuts", exact["prior"])
+    for name, summary in exact["parameters"].items():
+        found = sampled["parameters"][name]
+        assert abs(found["median"] - summary["median"]) < 5 * summary["sd"] / found["ess_bulk"] ** 0.5
+        widths = [each["interval"]["upper"] - each["interval"]["lower"] for each in (found, summary)]
+        assert widths[0] == close(widths[1], 0.2)
+
+
+def test_a_covariance_has_no_sampler(client):
+    assert pointer(refusal(client, "posterior", FAMILIES["mvnormal"], method=NUTS)) == "/method"
