@@ -1,0 +1,79 @@
+"""Times stanli and nutpie on one posterior, and prints JSON. Runs in the peers' own environment.
+
+A peer is timed over its sampling and its summary table, with its model already built, in each of its modes.
+"""
+
+import json
+import os
+import statistics
+import sys
+import time
+
+import arviz
+import numpy as np
+
+from benchmarks.posteriors import POSTERIORS
+
+
+def stanli_modes(posterior):
+    import stanli
+
+    code, data = posterior.stan_program()
+    model = stanli.Model(stan_code=code, data=data, fast_math=True)
+
+    def sampler(metric):
+        def sample(seed):
+            fit = model.sample(chains=4, seed=seed, refresh=0, metric=metric)
+            fit.summary()
+            return (np.reshape(fit.draws(name), (4, -1)) for name in fit.names)
+
+        return sample
+
+    is_small = model.n_unconstrained <= 100  # a dense metric is many times slower on more
+    return {metric: sampler(metric) for metric in ("dense_e", "diag_e")[not is_small :]}
+
+
+def nutpie_modes(posterior):
+    import nutpie
+    import pymc
+
+    with pymc.Model() as model:
+        posterior.pymc(pymc, posterior.peer_data())
+    names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
+    compiled = nutpie.compile_pymc_model(model)
+
+    def sampler(adaptation):
+        def sample(seed):
+            options = {"chains": 4, "cores": os.cpu_count(), "progress_bar": False}
+            trace = nutpie.sample(compiled, seed=seed, adaptation=adaptation, **options)
+            arviz.summary(trace, var_names=names)
+            arrays = (trace.posterior[name].values for name in names)
+            return (chains for array in arrays for chains in array.reshape(4, array.shape[1], -1).transpose(2, 0, 1))
+
+        return sample
+
+    is_small = compiled.n_dim <= 500  # low rank takes minutes on more
+    return {adaptation: sampler(adaptation) for adaptation in ("low_rank", "diag")[not is_small :]}
+
+
+def timed(sample, seed):
+    start = time.perf_counter()
+    parameters = sample(seed)
+    seconds = time.perf_counter() - start
+    sizes = (min(arviz.ess(c, method="bulk"), arviz.ess(c, method="tail", prob=(0.05, 0.95))) for c in parameters)
+    return float(min(sizes)) / seconds, seconds
+
+
+def main(peer, name, seeds):
+    posterior = POSTERIORS[name]()
+    start = time.perf_counter()
+    modes = {"stanli": stanli_modes, "nutpie": nutpie_modes}[peer](posterior)
+    build_seconds = time.perf_counter() - start
+    for mode, sample in modes.items():  # a line each, so that a mode that runs out of time loses only itself
+        rates, seconds = zip(*(timed(sample, seed) for seed in range(1, int(seeds) + 1)), strict=True)
+        line = {"mode": f"{peer} {mode}", "rate": statistics.median(rates), "first_answer": build_seconds + seconds[0]}
+        print(json.dumps(line), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
