@@ -16,27 +16,15 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from engine.arrays import Floats
 from engine.kernels.jit import GENERATOR, entry_point, floats, inlined, kernel
 from engine.kernels.lanes import LANES, Pointer, load, multiply_add, pointer_to, shifted, spread, store, sum_lanes
-from engine.kernels.tapes import gradient_of, position_of, run
-from engine.kernels.vectors import add_column_dots, add_columns, copy, dot, fill
+from engine.kernels.tapes import position_of
+from engine.kernels.vectors import copy, dot
+from engine.kernels.whitened import SCRATCH_ROWS, System, evaluate, place, row
 
 DEEPEST = 15
 _DIVERGENCE = 1000.0  # the energy error that counts as one, as in Stan
 
-# A metric is rows of one array: centre, scale, then two matrices of `rank` rows each.
-CENTRE, SCALE, MATRICES = range(3)
-
 # A chain's state is rows of one array. A point takes two: its position, then its momentum or its gradient.
-SAMPLE, _PROPOSAL, _BACK_EDGE, _FRONT_EDGE, _BACK_GRADIENT, _FRONT_GRADIENT, _SCRATCH, _WEIGHTS = (
-    0,
-    2,
-    4,
-    6,
-    8,
-    9,
-    10,
-    11,
-)
-_EVEN_LEAVES = 12
+SAMPLE, _PROPOSAL, _BACK_EDGE, _FRONT_EDGE, _GRADIENTS, _EVEN_LEAVES = range(SCRATCH_ROWS, SCRATCH_ROWS + 12, 2)
 _ODD_LEAVES = _EVEN_LEAVES + 2 * DEEPEST
 STATE_ROWS = _ODD_LEAVES + 2 * (DEEPEST + 1)
 
@@ -53,64 +41,14 @@ class Settings(NamedTuple):
     rotates: bool
     target_acceptance: float  # 0 leaves the step size alone
     longest_step: float
-
-
-class _System(NamedTuple):
-    tape: int
-    metric: Pointer
-    state: Pointer
-    width: int  # of a row
-    size: int
-    rank: int
-
-
-@inlined
-def _row(system: _System, row: int) -> Pointer:
-    return shifted(system.state, row * system.width)
-
-
-@kernel
-def _stretch(system: _System, out: Pointer, vector: Pointer, transposed: bool) -> Pointer:
-    """Multiply by the metric's correlated part. Returns where the product is."""
-    width, rank = system.width, system.rank
-    first = shifted(system.metric, MATRICES * width)
-    second = shifted(first, rank * width)
-    if rank == system.size:
-        fill(out, 0.0, width)
-        add_columns(out, second if transposed else first, width, vector, rank, width)
-    else:
-        weights = _row(system, _WEIGHTS)
-        fill(weights, 0.0, rank)
-        add_column_dots(weights, first, width, vector, rank, width)
-        copy(out, vector, width)
-        add_columns(out, second, width, weights, rank, width)
-    return out
-
-
-@kernel
-def _place(system: _System, whitened: Pointer) -> None:
-    """Write a whitened point to the tape's position."""
-    metric, width, position = system.metric, system.width, position_of(system.tape)
-    source = _stretch(system, position, whitened, False) if system.rank else whitened
-    for i in range(0, width, LANES):
-        store(position, i, multiply_add(load(source, i), load(metric, SCALE * width + i), load(metric, i)))
-
-
-@kernel
-def _evaluate(system: _System, whitened: Pointer, gradient: Pointer) -> float:
-    _place(system, whitened)
-    log_density = run(system.tape)
-    raw, scaled = gradient_of(system.tape), _row(system, _SCRATCH) if system.rank else gradient
-    for i in range(0, system.width, LANES):
-        store(scaled, i, load(raw, i) * load(system.metric, SCALE * system.width + i))
-    if system.rank:
-        _stretch(system, gradient, scaled, True)
-    return log_density
+    short_steps: int
+    short_step: float
+    short_share: float
 
 
 @inlined
 def _integrate(
-    system: _System, start: Pointer, end: Pointer, gradient: Pointer, motion: tuple[float, float, float, float]
+    system: System, start: Pointer, end: Pointer, gradient: Pointer, motion: tuple[float, float, float, float]
 ) -> tuple[float, float]:
     """Kick, drift, kick. Updates `gradient`, and returns the log density and the energy at the end."""
     half_step, spring, cosine, sine = motion
@@ -120,7 +58,7 @@ def _integrate(
         momentum = multiply_add(multiply_add(position, spring, load(gradient, i)), half_step, load(start, width + i))
         store(end, i, multiply_add(momentum, sine, position * cosine))
         store(end, width + i, multiply_add(position, -spring * sine, momentum * cosine))
-    log_density = _evaluate(system, end, gradient)
+    log_density = evaluate(system, end, gradient)
     squares = spread(0.0)
     for i in range(0, width, LANES):
         momentum = multiply_add(multiply_add(load(end, i), spring, load(gradient, i)), half_step, load(end, width + i))
@@ -149,44 +87,50 @@ def _join_turns(ends: tuple[Pointer, Pointer, Pointer, Pointer], width: int, dir
 
 
 @inlined
-def _leaf(system: _System, number: int) -> Pointer:
+def _leaf(system: System, number: int) -> Pointer:
     """Where a subtree's leaf is kept. A later leaf takes its place only once no check can need it."""
     if number & 1:
-        return _row(system, _ODD_LEAVES + 2 * trailing_zeros(~number))
+        return row(system, _ODD_LEAVES + 2 * trailing_zeros(~number))
     ones = 0
     while number:
         number, ones = number & (number - 1), ones + 1
-    return _row(system, _EVEN_LEAVES + 2 * ones)
+    return row(system, _EVEN_LEAVES + 2 * ones)
 
 
 @inlined
-def _transition(system: _System, settings: Settings, step: float, rng: np.random.Generator, report: Pointer) -> None:
+def _transition(system: System, settings: Settings, step: float, rng: np.random.Generator, report: Pointer) -> None:
     """Move the sample, whose log density is in the report, and fill in the rest of the report."""
-    width, sample, proposal = system.width, _row(system, SAMPLE), _row(system, _PROPOSAL)
-    back, front = _row(system, _BACK_EDGE), _row(system, _FRONT_EDGE)
+    width, sample, proposal = system.width, row(system, SAMPLE), row(system, _PROPOSAL)
+    back, front = row(system, _BACK_EDGE), row(system, _FRONT_EDGE)
     copy(back, sample, width)
     for i in range(system.size):
         back[width + i] = rng.standard_normal()
-    fill_from = width + system.size
-    for i in range(fill_from, 2 * width):
+    for i in range(width + system.size, 2 * width):
         back[i] = 0.0
     copy(front, back, 2 * width)
-    copy(_row(system, _BACK_GRADIENT), shifted(sample, width), width)
-    copy(_row(system, _FRONT_GRADIENT), shifted(sample, width), width)
+    copy(row(system, _GRADIENTS), shifted(sample, width), width)
+    copy(row(system, _GRADIENTS + 1), shifted(sample, width), width)
     first_energy = 0.5 * dot(shifted(back, width), shifted(back, width), width) - report[LOG_DENSITY]
+    max_depth, stride = settings.max_depth, 1
+    if rng.random() < settings.short_share:
+        step *= settings.short_step
+        max_depth, stride = max(-settings.short_steps, 1), max(settings.short_steps, 1)
     spring, cosine, sine = (1.0, math.cos(step), math.sin(step)) if settings.rotates else (0.0, 1.0, step)
 
     report[ENERGY] = first_energy
     weight, accepted, steps, depth, diverged, turned = 1.0, 0.0, 0, 0, False, False
-    while depth < settings.max_depth and not turned:
+    while depth < max_depth and not turned:
         forwards = rng.random() < 0.5
         direction, near, far = (1.0, front, back) if forwards else (-1.0, back, front)
-        gradient = _row(system, _FRONT_GRADIENT if forwards else _BACK_GRADIENT)
+        gradient = row(system, _GRADIENTS + forwards)
         motion = (0.5 * direction * step, spring, cosine, direction * sine)
         last, new_weight, new_density, new_energy = near, 0.0, 0.0, 0.0
         for number in range(1 << depth):
             previous, last = last, _leaf(system, number)
-            log_density, energy = _integrate(system, previous, last, gradient, motion)
+            log_density = energy = 0.0
+            for _ in range(stride):
+                log_density, energy = _integrate(system, previous, last, gradient, motion)
+                previous = last
             steps += 1
             diverged = not energy - first_energy < _DIVERGENCE
             if diverged:
@@ -210,10 +154,10 @@ def _transition(system: _System, settings: Settings, step: float, rng: np.random
             copy(sample, proposal, 2 * width)
             report[LOG_DENSITY], report[ENERGY] = new_density, new_energy
         weight += new_weight
-        turned = _join_turns((far, near, _row(system, _EVEN_LEAVES), last), width, direction, depth)
+        turned = _join_turns((far, near, row(system, _EVEN_LEAVES), last), width, direction, depth)
         copy(near, last, 2 * width)
         depth += 1
-    report[ACCEPTANCE], report[DEPTH], report[STEPS] = accepted / steps, depth, steps
+    report[ACCEPTANCE], report[DEPTH], report[STEPS] = accepted / steps, depth, steps * stride
     report[DIVERGED], report[TURNED] = diverged, turned
 
 
@@ -227,7 +171,9 @@ def _tuned(step: float, acceptance: float, target: float, count: float) -> float
     return step * math.exp((acceptance - target) * 2.0 / (count + 4) ** 0.6)
 
 
-_SETTINGS = types.NamedTuple([types.int64] * 3 + [types.boolean] + [types.float64] * 2, Settings)
+_SETTINGS = types.NamedTuple(
+    [types.int64] * 3 + [types.boolean] + [types.float64] * 2 + [types.int64, types.float64, types.float64], Settings
+)
 
 
 @entry_point(types.int64, floats(2), floats(2), floats(), GENERATOR, _SETTINGS, types.int64, floats(3), floats(2))
@@ -246,10 +192,10 @@ def run_chain(
 
     `points` (transition, 1 or 2, size) takes each position and, if it has room, each whitened gradient.
     """
-    system = _System(tape, pointer_to(metric), pointer_to(state), state.shape[1], settings.size, settings.rank)
-    sample = _row(system, SAMPLE)
+    system = System(tape, pointer_to(metric), pointer_to(state), state.shape[1], settings.size, settings.rank)
+    sample = row(system, SAMPLE)
     if math.isnan(carried[LOG_DENSITY]):
-        carried[LOG_DENSITY] = _evaluate(system, sample, shifted(sample, system.width))
+        carried[LOG_DENSITY] = evaluate(system, sample, shifted(sample, system.width))
     position = position_of(tape)
     for done in range(len(reports)):
         if most_steps <= 0:
@@ -264,7 +210,7 @@ def run_chain(
             step = _tuned(carried[STEP_SIZE], report[ACCEPTANCE], settings.target_acceptance, carried[TUNING_STEPS])
             carried[STEP_SIZE] = min(step, settings.longest_step)
             carried[TUNING_STEPS] += 1
-        _place(system, sample)
+        place(system, sample)
         for i in range(settings.size):
             points[done, 0, i] = position[i]
         for i in range(settings.size if points.shape[1] > 1 else 0):

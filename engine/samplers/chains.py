@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,10 +10,12 @@ from engine.arrays import Floats, aligned_zeros
 from engine.control import Control
 from engine.kernels import nuts as kernel
 from engine.kernels.lanes import padded
-from engine.samplers.metric import Metric, first_metric
+from engine.samplers.metric import Metric
 from engine.samplers.target import Target
 
-_CYCLES_PER_CALL = 100_000_000  # about 30 ms
+Outcome = TypeVar("Outcome")
+
+CYCLES_PER_CALL = 100_000_000  # about 30 ms
 _CYCLES_WORTH_A_THREAD = 400_000
 _VALUES_PER_CALL = 1 << 18
 _BOLD_STEPS = 3
@@ -25,6 +27,9 @@ class Motion(NamedTuple):
     max_depth: int
     rotates: bool = False
     target_acceptance: float = 0.0  # 0 leaves the step size alone
+    short_steps: int = 1
+    short_step: float = 1.0
+    short_share: float = 0.0
 
     @property
     def longest_step(self) -> float:
@@ -39,8 +44,8 @@ class Chain:
         self.workspace = target.workspace()
         self._state = aligned_zeros(kernel.STATE_ROWS, padded(target.size))
         self._carried = np.array([math.nan, 0.5, 0.0])
-        position = target.start(self.workspace, rng)
-        self.move(position, first_metric(position, self.workspace.run(position[None])[1][0]))
+        self.metric = Metric(np.zeros(self.size), np.ones(self.size))
+        self.position = target.start(self.workspace, rng)
 
     def move(self, position: Floats, metric: Metric) -> None:
         self.position, self.metric = position, metric
@@ -60,8 +65,8 @@ class Chain:
 
     def run(self, motion: Motion, points: Floats, reports: Floats) -> int:
         """Fill as much of the arrays as one call should, and return how much."""
-        settings = kernel.Settings(self.size, self.metric.rank, *motion, motion.longest_step)
-        most_steps = 1 + _CYCLES_PER_CALL // self.cycles_per_step
+        settings = kernel.Settings(self.size, self.metric.rank, *motion[:3], motion.longest_step, *motion[3:])
+        most_steps = 1 + CYCLES_PER_CALL // self.cycles_per_step
         tape, metric = self.workspace.address, self.metric.packed
         done = kernel.run_chain(
             tape, metric, self._state, self._carried, self.rng, settings, most_steps, points, reports
@@ -124,11 +129,13 @@ class Chains:
 
         self._each(run, length, reports)
 
-    def _each(self, run: Callable[[int], None], length: int, reports: Floats) -> None:
+    def map(self, work: Callable[[int], Outcome], steps: int) -> list[Outcome]:
+        """Do something for each chain, by number, which takes about this many gradients."""
         numbers = range(len(self.members))
-        if 7 * length * self.members[0].cycles_per_step > _CYCLES_WORTH_A_THREAD:
-            self.control.map(run, numbers)
-        else:
-            for number in numbers:
-                run(number)
+        if steps * self.members[0].cycles_per_step > _CYCLES_WORTH_A_THREAD:
+            return self.control.map(work, numbers)
+        return [work(number) for number in numbers]
+
+    def _each(self, run: Callable[[int], None], length: int, reports: Floats) -> None:
+        self.map(run, 5 * length)
         self.steps += int(reports[..., kernel.STEPS].sum())

@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from engine.arrays import Floats, aligned_zeros
 from engine.kernels.lanes import padded
-from engine.kernels.nuts import CENTRE, MATRICES, SCALE
+from engine.kernels.whitened import CENTRE, MATRICES, SCALE
 
 _SCALE_RANGE = (1e-150, 1e150)
 _RIDGE = 1e-12  # on the draws' and gradients' sds; only there to keep a factorisation defined
@@ -84,10 +84,6 @@ class LowRank(Metric):
 
     def times_root(self, vectors: Floats, *, inverse: bool = False, transposed: bool = False) -> Floats:
         return vectors + (vectors @ self.directions.T * ((1 / self.sds if inverse else self.sds) - 1)) @ self.directions
-
-
-def first_metric(position: Floats, gradient: Floats) -> Metric:
-    return Metric(position, np.abs(gradient).clip(1.0, 1e100) ** -0.5)
 
 
 def fit_scale(draws: Floats, gradients: Floats, fallback: Floats) -> Floats:

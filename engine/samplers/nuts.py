@@ -16,7 +16,7 @@ from engine.samplers.run import HIGHEST_R_HAT, LOWEST_ESS, Run, Sampling, Verdic
 from engine.samplers.target import Target
 from engine.samplers.warmup import Warmup, WarmupSettings
 
-DEFAULT_WARMUP = 150  # a chain, which is plenty as the chains pool what they see; it grows if they are slow to settle
+DEFAULT_WARMUP = 120  # a chain, which is plenty as the chains pool what they see; it grows if they are slow to settle
 _SPARE_WARMUP = 4  # times as many
 _TOLERATED_DIVERGENCES = 0.001  # a share of the draws too small to move any summary by its Monte Carlo error
 _LOWEST_E_BFMI = 0.3  # Betancourt (2016)

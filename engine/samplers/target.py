@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engine.arrays import Floats
 from engine.errors import InvalidInput
 from engine.graph import build
 from engine.graph.derivatives import gradient
 from engine.graph.evaluate import evaluate
-from engine.graph.nodes import Node
+from engine.graph.nodes import Node, inputs_under
 from engine.graph.rewrites import PASSES, optimise
 from engine.graph.tape import Tape, Workspace
 from engine.kernels.lanes import padded
@@ -19,6 +20,7 @@ from engine.samplers.effects import Effect, EffectFinder, Fit
 from engine.samplers.transforms import constrain, free_size
 
 _NUDGE = 1e-4  # in coordinates whose spread is about 1
+_FARTHEST = 1e6  # a fit that puts a point this many sds out is no fit, and would round the point away
 _START_RADII = (2.0, 2.0, 1.0, 0.1, 5.0, 20.0, 100.0)
 _STARTS_PER_RADIUS = 8
 
@@ -36,13 +38,15 @@ class Target:
         self.coordinates: dict[str, slice] = {}  # of each parameter
         self.values: dict[Node, Node] = {}  # each parameter's input → its value, from the position
         self.effects: list[Effect] = []
+        self.is_latent = np.zeros(self.size, dtype=bool)  # whether a coordinate's prior or meaning has a funnel
         self._workspaces: list[Workspace] = []
 
         finder = EffectFinder(program)
         terms, start = [*program.targets, program.log_likelihood], 0
         for parameter in sorted(program.parameters, key=lambda each: each.value.node not in finder.plain):
             size = free_size(parameter)
-            if standardise and (found := finder.standardise(parameter, self.position, start)):
+            found = finder.standardise(parameter, self.position, start) if standardise else None
+            if found:
                 value = found.value
                 terms.append(found.log_prior)
                 self.effects += found.effects
@@ -51,6 +55,7 @@ class Target:
                 terms += [parameter.log_prior, log_jacobian]
             [self.values[parameter.value.node]] = self.at_position([value])
             self.coordinates[parameter.name] = slice(start, start + size)
+            self.is_latent[start : start + size] = bool(found) or len(inputs_under(parameter.log_prior)) > 1
             start += size
         self.log_density = optimise(self.at_position([build.add_all(terms)])[0], passes)
         self.fits = [Fit(np.zeros(effect.size), np.zeros(effect.size)) for effect in self.effects]
@@ -106,6 +111,15 @@ class Target:
             *at_fault,
         )
 
+    @property
+    def sets_spread(self) -> NDArray[np.bool_]:
+        """Whether a coordinate is of a parameter that sets some effect's spread."""
+        leaves = inputs_under(*(effect.watched[1] for effect in self.effects))
+        found = np.zeros(self.size, dtype=bool)
+        for parameter in self.program.parameters:
+            found[self.coordinates[parameter.name]] = parameter.value.node in leaves
+        return found
+
     @cached_property
     def _watched(self) -> list[Node]:
         return self.at_position([node for effect in self.effects for node in effect.watched])
@@ -124,7 +138,7 @@ class Target:
                 seen = watched[3 * number : 3 * number + 3]
                 fits.append(fit.improved(seen, gradients[:, part], curvature))
                 moved[:, part] = fits[-1].coordinates(*seen)
-        if not np.isfinite(moved).all():
+        if not np.abs(moved).max() < _FARTHEST:
             return points
         self.fits = fits
         for each in self._workspaces:

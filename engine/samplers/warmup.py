@@ -10,12 +10,13 @@ from engine.kernels.nuts import ACCEPTANCE, LOG_DENSITY, STEP_SIZE
 from engine.samplers.chains import Chains, Motion, Window
 from engine.samplers.metric import Metric, fit_metric, fit_scale
 from engine.samplers.propriety import ProprietyCheck
+from engine.samplers.starts import approach, probe_metric
 
 _SHORTEST_WINDOW = 8
 _EARLY_DEPTH = 4  # deep trees under a poor metric cost more than they teach
 _POINTS_TO_REFIT = 4  # from each chain
 # Of the warm-up: finding the posterior, each window for the metric, and the step size alone.
-_EARLY_SHARE, _METRIC_SHARES, _LAST_SHARE = 0.16, (0.08, 0.12, 0.18, 0.26), 0.2
+_EARLY_SHARE, _METRIC_SHARES = 0.12, (0.08, 0.12, 0.2, 0.3)
 
 
 class WarmupSettings(NamedTuple):
@@ -38,18 +39,28 @@ class Warmup:
     def run(self) -> Motion:
         """Tune the chains, and return how to sample with them."""
         length, motion = self.settings.length, Motion(self.settings.max_depth)
+        members = self.chains.members
+        if self.settings.is_cautious:
+            for chain in members:
+                steepness = np.abs(chain.workspace.run(chain.position[None])[1][0])
+                chain.move(chain.position, Metric(chain.position, steepness.clip(1.0, 1e100) ** -0.5))
+            self._find_posterior(int(length * _EARLY_SHARE))
+        else:
+            approach(self.chains)
+            metric = probe_metric(self.chains, self.settings.metric)
+            for chain in members:
+                chain.move(chain.position, metric)
+                chain.restart_step_size(0.5, is_rough=True)
         if length < 5 * _SHORTEST_WINDOW:
             if length:
-                self._find_posterior(length)
+                self._window(length, motion)
             return motion
         windows = [max(int(length * share), _SHORTEST_WINDOW // 2) for share in _METRIC_SHARES]
-        last = int(length * _LAST_SHARE)
-        self._find_posterior(length - sum(windows) - last)
+        last = length - sum(windows) - int(length * _EARLY_SHARE) * self.settings.is_cautious
         self._fit_metric(windows)
         motion = motion._replace(rotates=self.rotates)
         self._fit_step_size(last, motion)
-        first = self.chains.members[0]
-        self._propriety.probe(first.position, first.metric.scale)
+        self._propriety.probe(members[0].position, members[0].metric.scale)
         return motion
 
     def _window(self, length: int, motion: Motion) -> Window:

@@ -1,0 +1,108 @@
+"""Takes chains from their random starts to the posterior, and gives them a first metric, in few gradients.
+
+Each chain climbs on its own, so that separate peaks are still found. A hierarchy's density has no useful peak, only a
+funnel, so its group effects and the other parameters take turns, with the effects left at a typical spread.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.arrays import Floats, aligned_zeros
+from engine.control import Control
+from engine.graph.tape import Workspace
+from engine.kernels import climb as kernel
+from engine.kernels.lanes import padded
+from engine.samplers.chains import CYCLES_PER_CALL, Chains
+from engine.samplers.metric import Metric, fit_metric
+
+_MOST_GRADIENTS = 400  # of one climb; NUTS finishes what is left
+_FEWEST_PER_CALL = 50  # a call starts with no memory of the curvature
+_TOLERANCE = 0.01
+_TURNS = 2
+_PROBE_RADII = (1e-4, 0.05, 1.0)  # in the sds found by the round before
+_MOST_PROBES = 32  # a chain
+
+
+class Summit(NamedTuple):
+    point: Floats
+    log_density: float
+    gradients: int
+
+
+def climb(workspace: Workspace, metric: Metric, most_gradients: int, tolerance: float, control: Control) -> Summit:
+    """From the metric's centre, in its coordinates. A scale of 0 holds a coordinate still."""
+    per_call = max(CYCLES_PER_CALL // workspace.tape.cycles, _FEWEST_PER_CALL)
+    packed, point, spent = metric.packed.copy(), np.empty(len(metric.centre)), 0
+    while True:
+        control.check()
+        state, allowed = aligned_zeros(kernel.STATE_ROWS, padded(len(point))), min(per_call, most_gradients - spent)
+        log_density, used = kernel.climb(workspace.address, packed, metric.rank, state, allowed, tolerance, point)
+        spent += used
+        if used < allowed or spent >= most_gradients:
+            return Summit(point, log_density, spent)
+        packed[0, : len(point)] = point
+
+
+def approach(chains: Chains) -> Floats:
+    """Move the chains to where the posterior is. Returns their log densities."""
+    target, first = chains.target, chains.members[0]
+    is_latent = target.is_latent
+    for chain in chains.members:
+        for effect in target.effects:
+            chain.position[effect.coordinates] = 0.0
+    if not is_latent.any():
+        return _climb_all(chains, ~is_latent)
+    _climb_all(chains, ~is_latent & ~target.sets_spread)
+    for _ in range(_TURNS):
+        _climb_all(chains, is_latent)
+        if target.effects:
+            moved = target.refit(first.workspace, chains.positions, first.rng)
+            for chain, position in zip(chains.members, moved, strict=True):
+                chain.position = position
+            _scatter_effects(chains)
+        log_densities = _climb_all(chains, ~is_latent)
+    return log_densities
+
+
+def _scatter_effects(chains: Chains) -> None:
+    for chain in chains.members:
+        position = chain.position.copy()
+        for effect in chains.target.effects:
+            position[effect.coordinates] = chain.rng.standard_normal(effect.size)
+        if chain.workspace.run(position[None])[0][0] > -math.inf:
+            chain.position = position
+
+
+def _climb_all(chains: Chains, is_free: np.ndarray) -> Floats:
+    def one(number: int) -> Summit:
+        chain = chains.members[number]
+        return climb(
+            chain.workspace, Metric(chain.position, 1.0 * is_free), _MOST_GRADIENTS, _TOLERANCE, chains.control
+        )
+
+    summits = chains.map(one, _FEWEST_PER_CALL)
+    for chain, summit in zip(chains.members, summits, strict=True):
+        chain.position = summit.point
+        chains.steps += summit.gradients
+    return np.array([summit.log_density for summit in summits])
+
+
+def probe_metric(chains: Chains, kind: str) -> Metric:
+    """Fit a metric to the gradients at random points around the chains, ever further out."""
+    positions, members = chains.positions, chains.members
+    size = positions.shape[1]
+    metric = Metric(positions[0], np.maximum(np.abs(positions).max(axis=0), 1e-2))
+    if size * 4 > _MOST_PROBES * len(members):
+        metric, kind = Metric(positions[0], np.ones(size)), "diagonal"
+    count = min(max(math.ceil(4 * size / len(members)), 4), _MOST_PROBES) if kind != "diagonal" else 4
+    for radius in _PROBE_RADII:
+        offsets = radius * metric.scale * metric.times_root(members[0].rng.standard_normal((len(members), count, size)))
+        points = positions[:, None] + offsets
+        gradients = np.array(chains.map(lambda n, at=points: members[n].workspace.run(at[n])[1], count))
+        chains.steps += count * len(members)
+        if not np.isfinite(gradients).all():
+            return Metric(metric.centre, radius * metric.scale) if radius == _PROBE_RADII[0] else metric
+        metric = fit_metric(points, gradients, metric.scale, kind)
+    return metric
