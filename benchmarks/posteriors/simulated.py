@@ -1,4 +1,4 @@
-"""Posteriors of other shapes, on simulated data. bayesd gets each as a user would write it, and the peers as an expert."""
+"""Other shapes of posterior, on simulated data: for bayesd as a user would write them, for the peers as an expert."""
 
 from functools import partial
 

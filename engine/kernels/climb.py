@@ -7,10 +7,10 @@ from numba import types
 
 from engine.arrays import Floats
 from engine.kernels.jit import entry_point, floats, inlined, kernel
-from engine.kernels.lanes import LANES, Pointer, load, multiply_add, pointer_to, select, shifted, square_root, store
+from engine.kernels.lanes import LANES, Pointer, load, multiply_add, select, shifted, square_root, store
 from engine.kernels.tapes import position_of
 from engine.kernels.vectors import copy, dot, fill
-from engine.kernels.whitened import SCRATCH_ROWS, System, evaluate, place, row
+from engine.kernels.whitened import SCRATCH_ROWS, System, evaluate, place, row, system_of
 
 _MEMORY = 12
 _TRIALS = 60  # of one line search: enough to cross a double's range of scales
@@ -75,16 +75,16 @@ def _remember(system: System, steps: int) -> bool:
     return True
 
 
-@entry_point(types.int64, floats(2), types.int64, floats(2), types.int64, types.float64, floats())
+@entry_point(types.int64, floats(2), floats(2), types.int64, types.float64, floats())
 def climb(
-    tape: int, metric: Floats, rank: int, state: Floats, most_gradients: int, tolerance: float, point: Floats
+    tape: int, metric: Floats, state: Floats, most_gradients: int, tolerance: float, point: Floats
 ) -> tuple[float, int]:
     """From the metric's centre, until a step promises less than `tolerance`. A scale of 0 holds a coordinate still.
 
     `state` starts as zeros. Writes the end to `point`, and returns the density there and the gradients spent.
     """
     width, shares = state.shape[1], np.empty(_MEMORY)
-    system = System(tape, pointer_to(metric), pointer_to(state), width, len(point), rank)
+    system = system_of(tape, metric, state, len(point))
     here, trial, best, direction = row(system, _HERE), row(system, _TRIAL), row(system, _BEST), row(system, _DIRECTION)
     value, spent, steps, calm = evaluate(system, here, shifted(here, width)), 1, np.int64(0), 0
     fill(

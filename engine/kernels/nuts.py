@@ -1,9 +1,11 @@
 """The No-U-Turn sampler (Hoffman and Gelman, 2014), with multinomial sampling (Betancourt, 2017).
 
 It departs from the papers in three ways. It works in whitened coordinates, where the metric is the identity. The tree
-is built by a loop, keeping only the states that later U-turn checks need. And the drift between kicks can be a
-rotation, which is exact for a standard normal, so that only the posterior's departure from that costs accuracy
-(Shahbaba, Lan, Johnson and Neal, 2014).
+is built by a loop, keeping only the states that later U-turn checks need. And where the posterior is nearly normal, a
+share of the transitions are quarter turns: a tree of one leaf, reached by steps whose drift is the rotation that is
+exact for a standard normal (Shahbaba, Lan, Johnson and Neal, 2014). A quarter turn makes the next draw independent
+in a gradient or two whatever the size, where a full tree runs on to the half turn, which only mirrors the last draw.
+The kind is chosen at random, whatever the state, so the posterior stays invariant.
 """
 
 import math
@@ -18,7 +20,7 @@ from engine.kernels.jit import GENERATOR, entry_point, floats, inlined, kernel
 from engine.kernels.lanes import LANES, Pointer, load, multiply_add, pointer_to, shifted, spread, store, sum_lanes
 from engine.kernels.tapes import position_of
 from engine.kernels.vectors import copy, dot
-from engine.kernels.whitened import SCRATCH_ROWS, System, evaluate, place, row
+from engine.kernels.whitened import SCRATCH_ROWS, System, evaluate, place, row, system_of
 
 DEEPEST = 15
 _DIVERGENCE = 1000.0  # the energy error that counts as one, as in Stan
@@ -30,28 +32,25 @@ STATE_ROWS = _ODD_LEAVES + 2 * (DEEPEST + 1)
 
 # What a chain carries between calls, and what each transition reports. A NaN density asks for a fresh evaluation.
 LOG_DENSITY, STEP_SIZE, TUNING_STEPS = range(3)
-ENERGY, ACCEPTANCE, DEPTH, STEPS, DIVERGED, TURNED = range(2, 8)
+ENERGY, ACCEPTANCE, DEPTH, STEPS, DIVERGED, CUT_SHORT = range(2, 8)
 STATISTICS = 8
 
 
-class Settings(NamedTuple):
-    size: int
-    rank: int  # of the metric's matrices: 0 if diagonal, `size` if dense
+class Motion(NamedTuple):
+    """How transitions are made."""
+
     max_depth: int
-    rotates: bool
-    target_acceptance: float  # 0 leaves the step size alone
-    longest_step: float
-    short_steps: int
-    short_step: float
-    short_share: float
+    target_acceptance: float = 0.0  # of full trees; 0 leaves the step size alone
+    quarter_turn_share: float = 0.0
+    quarter_turn_steps: int = 1
 
 
 @inlined
 def _integrate(
-    system: System, start: Pointer, end: Pointer, gradient: Pointer, motion: tuple[float, float, float, float]
+    system: System, start: Pointer, end: Pointer, gradient: Pointer, flow: tuple[float, float, float, float]
 ) -> tuple[float, float]:
     """Kick, drift, kick. Updates `gradient`, and returns the log density and the energy at the end."""
-    half_step, spring, cosine, sine = motion
+    half_step, spring, cosine, sine = flow
     width = system.width
     for i in range(0, width, LANES):
         position = load(start, i)
@@ -98,8 +97,13 @@ def _leaf(system: System, number: int) -> Pointer:
 
 
 @inlined
-def _transition(system: System, settings: Settings, step: float, rng: np.random.Generator, report: Pointer) -> None:
-    """Move the sample, whose log density is in the report, and fill in the rest of the report."""
+def _transition(
+    system: System, step: float, max_depth: int, turn_steps: int, rng: np.random.Generator, report: Pointer
+) -> None:
+    """Move the sample, whose log density is in the report, and fill in the rest of the report.
+
+    With `turn_steps`, each leaf is that many rotating steps from the last.
+    """
     width, sample, proposal = system.width, row(system, SAMPLE), row(system, _PROPOSAL)
     back, front = row(system, _BACK_EDGE), row(system, _FRONT_EDGE)
     copy(back, sample, width)
@@ -111,11 +115,8 @@ def _transition(system: System, settings: Settings, step: float, rng: np.random.
     copy(row(system, _GRADIENTS), shifted(sample, width), width)
     copy(row(system, _GRADIENTS + 1), shifted(sample, width), width)
     first_energy = 0.5 * dot(shifted(back, width), shifted(back, width), width) - report[LOG_DENSITY]
-    max_depth, stride = settings.max_depth, 1
-    if rng.random() < settings.short_share:
-        step *= settings.short_step
-        max_depth, stride = max(-settings.short_steps, 1), max(settings.short_steps, 1)
-    spring, cosine, sine = (1.0, math.cos(step), math.sin(step)) if settings.rotates else (0.0, 1.0, step)
+    spring, cosine, sine = (1.0, math.cos(step), math.sin(step)) if turn_steps else (0.0, 1.0, step)
+    stride = max(turn_steps, 1)
 
     report[ENERGY] = first_energy
     weight, accepted, steps, depth, diverged, turned = 1.0, 0.0, 0, 0, False, False
@@ -123,13 +124,13 @@ def _transition(system: System, settings: Settings, step: float, rng: np.random.
         forwards = rng.random() < 0.5
         direction, near, far = (1.0, front, back) if forwards else (-1.0, back, front)
         gradient = row(system, _GRADIENTS + forwards)
-        motion = (0.5 * direction * step, spring, cosine, direction * sine)
+        flow = (0.5 * direction * step, spring, cosine, direction * sine)
         last, new_weight, new_density, new_energy = near, 0.0, 0.0, 0.0
         for number in range(1 << depth):
             previous, last = last, _leaf(system, number)
             log_density = energy = 0.0
             for _ in range(stride):
-                log_density, energy = _integrate(system, previous, last, gradient, motion)
+                log_density, energy = _integrate(system, previous, last, gradient, flow)
                 previous = last
             steps += 1
             diverged = not energy - first_energy < _DIVERGENCE
@@ -158,7 +159,7 @@ def _transition(system: System, settings: Settings, step: float, rng: np.random.
         copy(near, last, 2 * width)
         depth += 1
     report[ACCEPTANCE], report[DEPTH], report[STEPS] = accepted / steps, depth, steps * stride
-    report[DIVERGED], report[TURNED] = diverged, turned
+    report[DIVERGED], report[CUT_SHORT] = diverged, not (turned or diverged or turn_steps)
 
 
 @inlined
@@ -171,19 +172,17 @@ def _tuned(step: float, acceptance: float, target: float, count: float) -> float
     return step * math.exp((acceptance - target) * 2.0 / (count + 4) ** 0.6)
 
 
-_SETTINGS = types.NamedTuple(
-    [types.int64] * 3 + [types.boolean] + [types.float64] * 2 + [types.int64, types.float64, types.float64], Settings
-)
+_MOTION = types.NamedTuple([types.int64, types.float64, types.float64, types.int64], Motion)
 
 
-@entry_point(types.int64, floats(2), floats(2), floats(), GENERATOR, _SETTINGS, types.int64, floats(3), floats(2))
+@entry_point(types.int64, floats(2), floats(2), floats(), GENERATOR, _MOTION, types.int64, floats(3), floats(2))
 def run_chain(
     tape: int,
     metric: Floats,
     state: Floats,
     carried: Floats,
     rng: np.random.Generator,
-    settings: Settings,
+    motion: Motion,
     most_steps: int,
     points: Floats,
     reports: Floats,
@@ -192,27 +191,27 @@ def run_chain(
 
     `points` (transition, 1 or 2, size) takes each position and, if it has room, each whitened gradient.
     """
-    system = System(tape, pointer_to(metric), pointer_to(state), state.shape[1], settings.size, settings.rank)
-    sample = row(system, SAMPLE)
+    system = system_of(tape, metric, state, points.shape[2])
+    sample, position = row(system, SAMPLE), position_of(tape)
     if math.isnan(carried[LOG_DENSITY]):
         carried[LOG_DENSITY] = evaluate(system, sample, shifted(sample, system.width))
-    position = position_of(tape)
     for done in range(len(reports)):
         if most_steps <= 0:
             return done
+        turn_steps = motion.quarter_turn_steps if rng.random() < motion.quarter_turn_share else 0
+        step, max_depth = (math.pi / 2 / turn_steps, 1) if turn_steps else (carried[STEP_SIZE], motion.max_depth)
         report = shifted(pointer_to(reports), done * STATISTICS)
-        report[LOG_DENSITY], report[STEP_SIZE] = carried[LOG_DENSITY], carried[STEP_SIZE]
+        report[LOG_DENSITY], report[STEP_SIZE] = carried[LOG_DENSITY], step
         # A fixed step can resonate with the posterior's period, and bring every trajectory back to where it began.
-        _transition(system, settings, carried[STEP_SIZE] * (0.85 + 0.3 * rng.random()), rng, report)
+        _transition(system, step * (0.9 + 0.2 * rng.random()), max_depth, turn_steps, rng, report)
         carried[LOG_DENSITY] = report[LOG_DENSITY]
         most_steps -= int(report[STEPS])
-        if settings.target_acceptance:
-            step = _tuned(carried[STEP_SIZE], report[ACCEPTANCE], settings.target_acceptance, carried[TUNING_STEPS])
-            carried[STEP_SIZE] = min(step, settings.longest_step)
+        if motion.target_acceptance and not turn_steps:
+            carried[STEP_SIZE] = _tuned(step, report[ACCEPTANCE], motion.target_acceptance, carried[TUNING_STEPS])
             carried[TUNING_STEPS] += 1
         place(system, sample)
-        for i in range(settings.size):
+        for i in range(system.size):
             points[done, 0, i] = position[i]
-        for i in range(settings.size if points.shape[1] > 1 else 0):
+        for i in range(system.size if points.shape[1] > 1 else 0):
             points[done, 1, i] = sample[system.width + i]
     return len(reports)

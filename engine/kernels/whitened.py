@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from engine.arrays import Floats
 from engine.kernels.jit import inlined, kernel
-from engine.kernels.lanes import LANES, Pointer, load, multiply_add, shifted, store
+from engine.kernels.lanes import LANES, Pointer, load, multiply_add, pointer_to, shifted, store
 from engine.kernels.tapes import gradient_of, position_of, run
 from engine.kernels.vectors import add_column_dots, add_columns, copy, fill
 
@@ -21,6 +22,11 @@ class System(NamedTuple):
     width: int  # of a row
     size: int
     rank: int  # 0 if the metric is diagonal, `size` if it is dense
+
+
+@inlined
+def system_of(tape: int, metric: Floats, state: Floats, size: int) -> System:
+    return System(tape, pointer_to(metric), pointer_to(state), state.shape[1], size, (len(metric) - MATRICES) // 2)
 
 
 @inlined

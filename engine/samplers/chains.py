@@ -10,6 +10,7 @@ from engine.arrays import Floats, aligned_zeros
 from engine.control import Control
 from engine.kernels import nuts as kernel
 from engine.kernels.lanes import padded
+from engine.kernels.nuts import Motion
 from engine.samplers.metric import Metric
 from engine.samplers.target import Target
 
@@ -19,22 +20,6 @@ CYCLES_PER_CALL = 100_000_000  # about 30 ms
 _CYCLES_WORTH_A_THREAD = 400_000
 _VALUES_PER_CALL = 1 << 18
 _BOLD_STEPS = 3
-
-
-class Motion(NamedTuple):
-    """How transitions are made."""
-
-    max_depth: int
-    rotates: bool = False
-    target_acceptance: float = 0.0  # 0 leaves the step size alone
-    short_steps: int = 1
-    short_step: float = 1.0
-    short_share: float = 0.0
-
-    @property
-    def longest_step(self) -> float:
-        # A quarter turn already makes a normal's next draw independent, and more would only bring it back.
-        return math.pi / 2 if self.rotates else 1e6
 
 
 class Chain:
@@ -65,12 +50,9 @@ class Chain:
 
     def run(self, motion: Motion, points: Floats, reports: Floats) -> int:
         """Fill as much of the arrays as one call should, and return how much."""
-        settings = kernel.Settings(self.size, self.metric.rank, *motion[:3], motion.longest_step, *motion[3:])
         most_steps = 1 + CYCLES_PER_CALL // self.cycles_per_step
         tape, metric = self.workspace.address, self.metric.packed
-        done = kernel.run_chain(
-            tape, metric, self._state, self._carried, self.rng, settings, most_steps, points, reports
-        )
+        done = kernel.run_chain(tape, metric, self._state, self._carried, self.rng, motion, most_steps, points, reports)
         self.position = points[done - 1, 0].copy()
         return done
 

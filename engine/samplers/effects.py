@@ -4,7 +4,8 @@ An effect is `location + scale × z`. Suppose that the likelihood sees it as `of
 normal in that, with some precision and peak. Then z given everything else is normal too, with a mean and sd that are
 known functions of the hyperparameters, and the sampler moves z's distance from that mean in those sds. With no
 precision this is the non-centred form, with much it is the centred one, and for a normal likelihood it is as good as
-integrating the effects out. Any precisions and peaks give the same posterior, so warm-up is free to choose them.
+integrating the effects out. A group's slope is also tilted by its intercept, and so on for each earlier effect of the
+same groups. Any such numbers give the same posterior, so warm-up is free to choose them.
 """
 
 import math
@@ -15,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.arrays import Floats
+from engine.draws import Axis
 from engine.graph import build
 from engine.graph.build import ONE, ZERO
 from engine.graph.nodes import Node, in_order, inputs_under
@@ -24,8 +25,10 @@ from engine.kernels.opcodes import Op
 from engine.language import matrices
 from engine.language.laws import MultivariateNormal, Scalar
 from engine.language.program import Parameter, Program
-from engine.language.values import Value, combine, pick_last, stretch
+from engine.language.values import Value, combine, pick_last, size_of, stretch
 from engine.samplers.transforms import Transformed, constrain
+
+_MOST_TILTS = 4
 
 
 class Link(NamedTuple):
@@ -33,19 +36,23 @@ class Link(NamedTuple):
     gain: Node = ONE
 
 
-@dataclass
+@dataclass(eq=False)
 class Effect:
-    """A vector of effects, at coordinates `start` onwards."""
+    """A vector of effects, at coordinates `start` onwards.
+
+    Where the likelihood sees it as v, its log's slope is taken to be `intercept − precision × v − Σ tilt × v_earlier`.
+    """
 
     start: int
     size: int
-    precision: Node = field(init=False)
-    peak: Node = field(init=False)
-    # As the likelihood sees them: the prior's centre and spread. Then z.
+    earlier: list["Effect"]
+    # The prior's centre and spread, as the likelihood sees them; then z.
     watched: list[Node] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.precision, self.peak = build.placeholder("precision", self.size), build.placeholder("peak", self.size)
+        # Inputs of the tape, and their values: the intercept, the precision, then the tilts.
+        self.tuned = [build.placeholder("tuned", self.size) for _ in range(2 + len(self.earlier))]
+        self.tuning = np.zeros((len(self.tuned), self.size))
 
     @property
     def coordinates(self) -> slice:
@@ -53,40 +60,16 @@ class Effect:
 
     def standardise(self, position: Node, location: Node, scale: Node, link: Link) -> Transformed:
         """z, from the sampler's coordinates."""
+        intercept, precision, *tilts = self.tuned
         centre, spread = build.add(link.offset, build.multiply(link.gain, location)), build.multiply(link.gain, scale)
-        pull = build.multiply(self.precision, spread)
-        stiffness = build.add(1.0, build.multiply(pull, spread))
+        seen = [centre, *(build.add(e.watched[0], build.multiply(*e.watched[1:])) for e in self.earlier)]
+        slope = build.subtract(intercept, build.add_all(map(build.multiply, [precision, *tilts], seen)))
+        stiffness = build.add(1.0, build.multiply(precision, build.square(spread)))
         sd = build.divide(1.0, build.sqrt(stiffness))
-        shift = build.multiply(build.multiply(pull, build.subtract(self.peak, centre)), sd)
+        shift = build.multiply(build.multiply(slope, spread), sd)
         z = build.multiply(build.add(shift, build.section(position, self.start, self.size)), sd)
         self.watched = [centre, spread, z]
         return Transformed(z, build.multiply(-0.5, build.total(build.log(stiffness))))
-
-
-class Fit(NamedTuple):
-    """The normal that stands in for each group's likelihood."""
-
-    precision: Floats
-    peak: Floats
-
-    def coordinates(self, centre: Floats, spread: Floats, z: Floats) -> Floats:
-        """The inverse of `Effect.standardise`, on arrays of shape (point, element)."""
-        root = np.sqrt(1 + self.precision * spread**2)
-        return z * root - self.precision * spread * (self.peak - centre) / root
-
-    def improved(self, watched: list[Floats], gradient: Floats, curvature: Floats) -> "Fit":
-        """From the log density's first derivative and negated second by the present coordinates, at some points."""
-        centre, spread, z = watched
-        stiffness = 1 + self.precision * spread**2
-        precisions = (curvature * stiffness - 1) / spread**2
-        slopes = (gradient * np.sqrt(stiffness) + z) / spread
-        # A point deep in the funnel is all prior, and says next to nothing about the likelihood.
-        weights = np.where(np.isfinite(precisions + slopes), (spread**2 / stiffness) ** 2, 0.0)
-        weights /= weights.sum(axis=0)
-        precision = np.nansum(weights * precisions, axis=0)
-        peak = np.nansum(weights * (centre + spread * z + slopes / precision), axis=0)
-        is_usable = (precision > 0) & np.isfinite(precision + peak)
-        return Fit(np.where(is_usable, precision, 0.0), np.where(is_usable, peak, 0.0))
 
 
 class Standardised(NamedTuple):
@@ -99,6 +82,7 @@ class EffectFinder:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._offsets_taken: set[Node] = set()
+        self._by_groups: dict[tuple[Axis, ...], list[Effect]] = defaultdict(list)
         # Links may use only these, so that each coordinate's meaning rests on earlier ones alone.
         self.plain = {
             p.value.node
@@ -112,7 +96,7 @@ class EffectFinder:
         if parameter.ordered or parameter.bounds != law.bounds or value.node in self.plain:
             return None
         if isinstance(law, MultivariateNormal) and law.factor.numbers is None:
-            return _standardise_columns(law, value, position, start)
+            return self._standardise_columns(law, value, position, start)
         if not isinstance(law, Scalar) or law.distribution.location_scale is None:
             return None
         arguments = (stretch(argument, value.axes) for argument in law.arguments.values())
@@ -121,7 +105,7 @@ class EffectFinder:
         if build.is_constant(scale) and build.is_constant(link.gain):
             return None
         self._offsets_taken.add(link.offset)
-        effect = Effect(start, value.node.size)
+        effect = self._new_effect(start, value.axes)
         z = effect.standardise(position, location, scale, link)
         result = constrain(parameter, build.add(location, build.multiply(scale, z.value)))
         scaling = build.multiply(effect.size / scale.size, build.total(build.log(scale)))
@@ -129,6 +113,29 @@ class EffectFinder:
         return Standardised(
             result.value, build.add_all([log_prior, result.log_jacobian, z.log_jacobian, scaling]), [effect]
         )
+
+    def _standardise_columns(self, law: MultivariateNormal, value: Value, position: Node, start: int) -> Standardised:
+        """Each column is normal given those before it."""
+        width, groups = value.shape[-1], value.axes[:-1]
+        size = value.node.size // width
+        effects: list[Effect] = []
+        zs: list[Node] = []
+        columns, terms = [], [build.constant(-0.5 * value.node.size * math.log(2 * math.pi))]
+        for column in range(width):
+            *loadings, scale = (build.section(law.factor.node, column * width + k, 1) for k in range(column + 1))
+            mean = law.mean if not law.mean.axes else pick_last(combine(lambda mean, _: mean, law.mean, value), column)
+            location = build.add_all([_as_scalar(mean.node), *map(build.multiply, loadings, zs)])
+            effects.append(self._new_effect(start + column * size, groups))
+            z, log_jacobian = effects[-1].standardise(position, location, scale, Link())
+            zs.append(z)
+            columns.append(Value(build.add(location, build.multiply(scale, z)), groups))
+            terms += [log_jacobian, build.multiply(-0.5, build.total(build.square(z)))]
+        return Standardised(matrices.columns_to_matrix(columns).node, build.add_all(terms), effects)
+
+    def _new_effect(self, start: int, axes: tuple[Axis, ...]) -> Effect:
+        alike = self._by_groups[axes] if axes else []
+        alike.append(Effect(start, size_of(axes), alike[-_MOST_TILTS:]))
+        return alike[-1]
 
     @cached_property
     def _users(self) -> dict[Node, set[Node]]:
@@ -160,25 +167,6 @@ class EffectFinder:
 
 def _ends(parameter: Parameter) -> list[Node]:
     return [end.node for end in (parameter.bounds.lower, parameter.bounds.upper) if end]
-
-
-def _standardise_columns(law: MultivariateNormal, value: Value, position: Node, start: int) -> Standardised:
-    """Each column is normal given those before it."""
-    width, groups = value.shape[-1], value.axes[:-1]
-    size = value.node.size // width
-    effects: list[Effect] = []
-    zs: list[Node] = []
-    columns, terms = [], [build.constant(-0.5 * value.node.size * math.log(2 * math.pi))]
-    for column in range(width):
-        *loadings, scale = (build.section(law.factor.node, column * width + k, 1) for k in range(column + 1))
-        mean = law.mean if not law.mean.axes else pick_last(combine(lambda mean, _: mean, law.mean, value), column)
-        location = build.add_all([_as_scalar(mean.node), *map(build.multiply, loadings, zs)])
-        effects.append(Effect(start + column * size, size))
-        z, log_jacobian = effects[-1].standardise(position, location, scale, Link())
-        zs.append(z)
-        columns.append(Value(build.add(location, build.multiply(scale, z)), groups))
-        terms += [log_jacobian, build.multiply(-0.5, build.total(build.square(z)))]
-    return Standardised(matrices.columns_to_matrix(columns).node, build.add_all(terms), effects)
 
 
 def _as_scalar(node: Node) -> Node:

@@ -6,6 +6,7 @@ posterior that is exact as soon as the draws span it, however badly they have mi
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -19,6 +20,13 @@ _RIDGE = 1e-12  # on the draws' and gradients' sds; only there to keep a factori
 _DRAWS_PER_DIRECTION = 4  # with fewer, a fitted direction is mostly noise
 _WORTH_FITTING = 2.0  # a direction's variance is left alone within this factor of 1
 _MOST_DIRECTIONS = 48
+
+
+class Misfit(NamedTuple):
+    """Mean squares of draw plus gradient, both whitened, which are 0 for a standard normal."""
+
+    total: float  # the Fisher divergence
+    worst: float  # along any one coordinate
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,17 @@ class Metric:
     def raw_gradients(self, whitened: Floats) -> Floats:
         return self.times_root(whitened, inverse=True, transposed=True) / self.scale
 
+    def misfit(self, positions: Floats, gradients: Floats) -> Misfit:
+        with np.errstate(all="ignore"):
+            misses = self.whiten(positions) + self.times_root(gradients * self.scale, transposed=True)
+            by_coordinate = np.square(self.times_root(misses)).mean(axis=(0, 1)) / self.variances
+            return Misfit(float(np.square(misses).mean() * len(self.scale)), float(by_coordinate.max()))
+
+    @property
+    def variances(self) -> Floats | float:
+        """Of the coordinates, over the squares of their scales."""
+        return 1.0
+
     @cached_property
     def packed(self) -> Floats:
         size = len(self.scale)
@@ -67,6 +86,10 @@ class Dense(Metric):
     def matrices(self) -> tuple[Floats, ...]:
         return self.root, self.root.T
 
+    @property
+    def variances(self) -> Floats:
+        return np.square(self.root).sum(axis=0)
+
     def times_root(self, vectors: Floats, *, inverse: bool = False, transposed: bool = False) -> Floats:
         matrix = self.inverse_root if inverse else self.root
         return vectors @ (matrix.T if transposed else matrix)
@@ -81,6 +104,10 @@ class LowRank(Metric):
     @cached_property
     def matrices(self) -> tuple[Floats, ...]:
         return self.directions, (self.sds - 1)[:, None] * self.directions
+
+    @property
+    def variances(self) -> Floats:
+        return 1 + (self.sds**2 - 1) @ self.directions**2
 
     def times_root(self, vectors: Floats, *, inverse: bool = False, transposed: bool = False) -> Floats:
         return vectors + (vectors @ self.directions.T * ((1 / self.sds if inverse else self.sds) - 1)) @ self.directions

@@ -16,8 +16,7 @@ from engine.samplers.run import HIGHEST_R_HAT, LOWEST_ESS, Run, Sampling, Verdic
 from engine.samplers.target import Target
 from engine.samplers.warmup import Warmup, WarmupSettings
 
-DEFAULT_WARMUP = 120  # a chain, which is plenty as the chains pool what they see; it grows if they are slow to settle
-_SPARE_WARMUP = 4  # times as many
+DEFAULT_WARMUP = 120  # a chain, which is plenty as the chains pool what they see
 _TOLERATED_DIVERGENCES = 0.001  # a share of the draws too small to move any summary by its Monte Carlo error
 _LOWEST_E_BFMI = 0.3  # Betancourt (2016)
 _WORTH_CONTINUING = 1.1  # an R-hat above this calls for a fresh start, not for more of the same
@@ -55,14 +54,13 @@ class Nuts:
         sampling, settings = self._sampling, self._settings
         values = sampling.room_for(self._program, sampling.draws)
         length = (DEFAULT_WARMUP if sampling.warmup is None else sampling.warmup) * 2**self._restarts
-        spare = _SPARE_WARMUP * length if sampling.warmup is None or self._restarts else 0
         self._plan(length + sampling.draws, "warm-up")
         # The last resort is the model as written, in case its effects' coordinates are the trouble.
         target = Target(self._program, standardise=self._restarts < len(_RETRY_ACCEPTANCES))
         self._chains = Chains(target, sampling.rngs(self._restarts), sampling.control, self._advance)
         first = self._chains.members[0]
         propriety = ProprietyCheck(target, first.workspace)
-        tuning = WarmupSettings(length, spare, *settings, is_cautious=self._restarts > 0)
+        tuning = WarmupSettings(length, *settings, is_fixed=sampling.warmup is not None, is_cautious=self._restarts > 0)
         self._warmup = Warmup(self._chains, tuning, propriety)
         self._motion = self._warmup.run()
         self._phase = "sampling"
@@ -98,6 +96,8 @@ class Nuts:
         values[:, :, :have] = self._values
         self._values = values
         self._plan(length - have, "sampling")
+        # Quarter turns do little for a parameter that mixes slowly.
+        self._motion = self._motion._replace(quarter_turn_share=min(self._motion.quarter_turn_share, 0.3))
         self._reports = np.hstack([self._reports, self._sample(values[:, :, have:])])
         return self._outcome()
 
@@ -126,9 +126,7 @@ class Nuts:
             "diverging": reports[kernel.DIVERGED] > 0,
         }
         divergences = int(statistics["diverging"].sum())
-        depth_hits = int(
-            ((statistics["tree_depth"] >= self._settings.max_tree_depth) & (reports[kernel.TURNED] == 0)).sum()
-        )
+        depth_hits = int(reports[kernel.CUT_SHORT].sum())
         e_bfmi = _e_bfmi(statistics["energy"])
         first = self._chains.members[0]
         diagnostics = {

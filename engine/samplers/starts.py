@@ -16,6 +16,7 @@ from engine.kernels import climb as kernel
 from engine.kernels.lanes import padded
 from engine.samplers.chains import CYCLES_PER_CALL, Chains
 from engine.samplers.metric import Metric, fit_metric
+from engine.samplers.refitting import refit_effects
 
 _MOST_GRADIENTS = 400  # of one climb; NUTS finishes what is left
 _FEWEST_PER_CALL = 50  # a call starts with no memory of the curvature
@@ -38,7 +39,7 @@ def climb(workspace: Workspace, metric: Metric, most_gradients: int, tolerance: 
     while True:
         control.check()
         state, allowed = aligned_zeros(kernel.STATE_ROWS, padded(len(point))), min(per_call, most_gradients - spent)
-        log_density, used = kernel.climb(workspace.address, packed, metric.rank, state, allowed, tolerance, point)
+        log_density, used = kernel.climb(workspace.address, packed, state, allowed, tolerance, point)
         spent += used
         if used < allowed or spent >= most_gradients:
             return Summit(point, log_density, spent)
@@ -58,7 +59,7 @@ def approach(chains: Chains) -> Floats:
     for _ in range(_TURNS):
         _climb_all(chains, is_latent)
         if target.effects:
-            moved = target.refit(first.workspace, chains.positions, first.rng)
+            moved = refit_effects(target, first.workspace, chains.positions, first.rng)
             for chain, position in zip(chains.members, moved, strict=True):
                 chain.position = position
             _scatter_effects(chains)

@@ -16,11 +16,9 @@ from engine.graph.rewrites import PASSES, optimise
 from engine.graph.tape import Tape, Workspace
 from engine.kernels.lanes import padded
 from engine.language.program import Program
-from engine.samplers.effects import Effect, EffectFinder, Fit
+from engine.samplers.effects import Effect, EffectFinder
 from engine.samplers.transforms import constrain, free_size
 
-_NUDGE = 1e-4  # in coordinates whose spread is about 1
-_FARTHEST = 1e6  # a fit that puts a point this many sds out is no fit, and would round the point away
 _START_RADII = (2.0, 2.0, 1.0, 0.1, 5.0, 20.0, 100.0)
 _STARTS_PER_RADIUS = 8
 
@@ -28,7 +26,7 @@ _STARTS_PER_RADIUS = 8
 class Target:
     """Points are arrays of shape (point, size). The density keeps its constants and Jacobians.
 
-    With `standardise`, group effects get the coordinates of `engine.samplers.effects`, non-centred until `refit`.
+    With `standardise`, group effects get the coordinates of `engine.samplers.effects`, non-centred until `retune`.
     """
 
     def __init__(self, program: Program, *, standardise: bool = True, passes: frozenset[str] = PASSES) -> None:
@@ -58,7 +56,6 @@ class Target:
             self.is_latent[start : start + size] = bool(found) or len(inputs_under(parameter.log_prior)) > 1
             start += size
         self.log_density = optimise(self.at_position([build.add_all(terms)])[0], passes)
-        self.fits = [Fit(np.zeros(effect.size), np.zeros(effect.size)) for effect in self.effects]
 
     def at_position(self, nodes: Sequence[Node]) -> list[Node]:
         """Graphs of the parameters, as graphs of the position."""
@@ -69,7 +66,7 @@ class Target:
         return Tape(self.position, self.log_density, gradient(self.log_density, self.position))
 
     def workspace(self, tape: Tape | None = None) -> Workspace:
-        """For one thread; kept up to date with `refit`."""
+        """For one thread; kept up to date with `retune`."""
         workspace = (tape or self.tape).workspace()
         self._workspaces.append(workspace)
         self._tune(workspace)
@@ -121,36 +118,19 @@ class Target:
         return found
 
     @cached_property
-    def _watched(self) -> list[Node]:
+    def watched(self) -> list[Node]:
+        """Each effect's three watched graphs in turn, as graphs of the position."""
         return self.at_position([node for effect in self.effects for node in effect.watched])
 
-    def refit(self, workspace: Workspace, points: Floats, rng: np.random.Generator) -> Floats:
-        """Fit the effects' coordinates to the likelihood around these points. Returns the points in the new ones."""
-        watched = [values.T for values in self.evaluate(self._watched, points)]
-        gradients, moved, fits = workspace.run(points)[1], points.copy(), []
-        with np.errstate(all="ignore"):
-            for number, (effect, fit) in enumerate(zip(self.effects, self.fits, strict=True)):
-                # Random signs cancel the few links between one effect's groups; most have none.
-                part, nudged = effect.coordinates, points.copy()
-                nudge = np.where(rng.random((len(points), effect.size)) < 0.5, _NUDGE, -_NUDGE)
-                nudged[:, part] += nudge
-                curvature = (gradients[:, part] - workspace.run(nudged)[1][:, part]) / nudge
-                seen = watched[3 * number : 3 * number + 3]
-                fits.append(fit.improved(seen, gradients[:, part], curvature))
-                moved[:, part] = fits[-1].coordinates(*seen)
-        if not np.abs(moved).max() < _FARTHEST:
-            return points
-        self.fits = fits
-        for each in self._workspaces:
-            self._tune(each)
-        return moved
+    def retune(self, tunings: Sequence[Floats]) -> None:
+        """Change the meaning of the effects' coordinates."""
+        for effect, tuning in zip(self.effects, tunings, strict=True):
+            effect.tuning = tuning
+        for workspace in self._workspaces:
+            self._tune(workspace)
 
     def _tuning(self) -> dict[Node, Floats]:
-        return {
-            node: values[:, None]
-            for effect, fit in zip(self.effects, self.fits, strict=True)
-            for node, values in ((effect.precision, fit.precision), (effect.peak, fit.peak))
-        }
+        return {node: row[:, None] for e in self.effects for node, row in zip(e.tuned, e.tuning, strict=True)}
 
     def _tune(self, workspace: Workspace) -> None:
         for node, values in self._tuning().items():

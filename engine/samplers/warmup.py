@@ -4,28 +4,37 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engine.arrays import Floats
-from engine.kernels.nuts import ACCEPTANCE, LOG_DENSITY, STEP_SIZE
-from engine.samplers.chains import Chains, Motion, Window
-from engine.samplers.metric import Metric, fit_metric, fit_scale
+from engine.kernels.nuts import ACCEPTANCE, LOG_DENSITY, STEP_SIZE, STEPS, Motion
+from engine.samplers.chains import Chains, Window
+from engine.samplers.metric import Metric, Misfit, fit_metric, fit_scale
 from engine.samplers.propriety import ProprietyCheck
+from engine.samplers.refitting import refit_effects
 from engine.samplers.starts import approach, probe_metric
 
 _SHORTEST_WINDOW = 8
 _EARLY_DEPTH = 4  # deep trees under a poor metric cost more than they teach
-_POINTS_TO_REFIT = 4  # from each chain
-# Of the warm-up: finding the posterior, each window for the metric, and the step size alone.
-_EARLY_SHARE, _METRIC_SHARES = 0.12, (0.08, 0.12, 0.2, 0.3)
+_POINTS_TO_REFIT = 3  # from each chain
+_METRIC_SHARES = (0.1, 0.13, 0.2, 0.3)  # of the warm-up, for each window; the rest is for the step size alone
+_WALKING_SHARE = 0.2  # more, for a cautious start
+_MOST_EXTENSION = 4  # times the planned length, for chains that are slow to settle
+_NEGLIGIBLE_LOG_MASS = 25  # a chain in a peak this far below another's is moved; noise adds to the margin
+
+# Of the worst coordinate's misfit.
+_AS_GOOD_AS_NORMAL = 0.04  # further windows have nothing to add
+_NEARLY_NORMAL = 0.25  # above this, quarter turns stick in a long tail that full trees pass through
+_CHEAP_CYCLES = 4_000  # a second step then costs less than the draws that it saves from rejection
 
 
 class WarmupSettings(NamedTuple):
     length: int
-    spare: int  # further transitions that it may take while the chains are still settling
     target_acceptance: float
     max_depth: int
     metric: str
-    is_cautious: bool = False  # after a failure: take no short cuts
+    is_fixed: bool = False  # otherwise it ends early if it can, and runs on if it must
+    is_cautious: bool = False  # after a failure: no climbing, and no quarter turns
 
 
 class Warmup:
@@ -33,34 +42,25 @@ class Warmup:
         self.chains = chains
         self.settings = settings
         self.transitions = 0  # of each chain
-        self._spare = settings.spare
+        self._spare = 0 if settings.is_fixed else _MOST_EXTENSION * settings.length
         self._propriety = propriety
 
     def run(self) -> Motion:
         """Tune the chains, and return how to sample with them."""
-        length, motion = self.settings.length, Motion(self.settings.max_depth)
-        members = self.chains.members
+        length, first = self.settings.length, self.chains.members[0]
+        motion = Motion(self.settings.max_depth)
         if self.settings.is_cautious:
-            for chain in members:
-                steepness = np.abs(chain.workspace.run(chain.position[None])[1][0])
-                chain.move(chain.position, Metric(chain.position, steepness.clip(1.0, 1e100) ** -0.5))
-            self._find_posterior(int(length * _EARLY_SHARE))
+            self._walk_in(int(length * _WALKING_SHARE))
         else:
             approach(self.chains)
-            metric = probe_metric(self.chains, self.settings.metric)
-            for chain in members:
-                chain.move(chain.position, metric)
-                chain.restart_step_size(0.5, is_rough=True)
-        if length < 5 * _SHORTEST_WINDOW:
-            if length:
-                self._window(length, motion)
-            return motion
-        windows = [max(int(length * share), _SHORTEST_WINDOW // 2) for share in _METRIC_SHARES]
-        last = length - sum(windows) - int(length * _EARLY_SHARE) * self.settings.is_cautious
-        self._fit_metric(windows)
-        motion = motion._replace(rotates=self.rotates)
-        self._fit_step_size(last, motion)
-        self._propriety.probe(members[0].position, members[0].metric.scale)
+            self._share(self.chains.positions, probe_metric(self.chains, self.settings.metric), 0.7)
+        if length >= 5 * _SHORTEST_WINDOW:
+            windows = [int(length * share) for share in _METRIC_SHARES]
+            misfit = self._fit_metric(windows)
+            motion = self._fit_motion(length - sum(windows), misfit)
+        elif length:
+            self._window(length, motion)
+        self._propriety.probe(first.position, first.metric.scale)
         return motion
 
     def _window(self, length: int, motion: Motion) -> Window:
@@ -73,69 +73,83 @@ class Warmup:
         self._spare -= length
         return self._spare >= 0
 
-    def _find_posterior(self, length: int) -> None:
-        members, motion = self.chains.members, Motion(min(_EARLY_DEPTH, self.settings.max_depth))
-        count = max(length // _SHORTEST_WINDOW, 1)
-        lengths = [(length + k) // count for k in range(count)]
-        for chain in members:
-            chain.restart_step_size(chain.step_size, is_rough=True)
-        extra = 0
-        while lengths:
-            window = self._window(lengths.pop(), motion)
-            x, g = (each - each.mean(axis=1, keepdims=True) for each in window[:2])
-            scales = fit_scale(x, g, np.array([chain.metric.scale for chain in members]))
-            positions, scales = self._refit_effects(window, scales)
+    def _share(self, positions: Floats, metric: Metric, step_size: float) -> None:
+        for chain, position in zip(self.chains.members, positions, strict=True):
+            chain.move(position, metric)
+            chain.restart_step_size(min(max(step_size, 0.05), 1.2), is_rough=True)
+
+    def _walk_in(self, length: int) -> None:
+        """By short windows of NUTS, each chain with a diagonal metric of its own: slower than climbing, but warier."""
+        members, positions = self.chains.members, self.chains.positions
+        scales = np.abs(members[0].workspace.run(positions)[1]).clip(1.0, 1e100) ** -0.5
+        remaining = 1 + length // _SHORTEST_WINDOW
+        while True:
             for chain, position, scale in zip(members, positions, scales, strict=True):
                 chain.move(position, Metric(position, scale))
                 chain.restart_step_size(min(max(chain.step_size, 0.05), 1.0), is_rough=True)
-            if not lengths and extra < 4 and _is_climbing(window) and self._extend(_SHORTEST_WINDOW):
-                lengths.append(_SHORTEST_WINDOW)
-                extra += 1
+            if not remaining:
+                return
+            window = self._window(_SHORTEST_WINDOW, Motion(min(_EARLY_DEPTH + 1, self.settings.max_depth)))
+            positions, scales = window.positions[:, -1], _own_scales(window, scales)
+            remaining -= not (_is_climbing(window) and self._extend(_SHORTEST_WINDOW))
 
-    def _refit_effects(self, window: Window, scales: Floats) -> tuple[Floats, Floats]:
-        """The chains' positions and scales in the new coordinates, in which an effect's scale is about 1."""
-        target, first = self.chains.target, self.chains.members[0]
-        if not target.effects:
-            return window.positions[:, -1], scales
-        length = window.positions.shape[1]
-        recent = window.positions[:, np.linspace(length // 2, length - 1, _POINTS_TO_REFIT).astype(int)]
-        moved = target.refit(first.workspace, recent.reshape(-1, target.size), first.rng).reshape(recent.shape)
-        scales = scales.copy()
-        for effect in target.effects:
-            scales[..., effect.coordinates] = 1.0
-        return moved[:, -1], scales
-
-    def _fit_metric(self, lengths: list[int]) -> None:
-        members, target = self.chains.members, self.chains.target
+    def _fit_metric(self, lengths: list[int]) -> Misfit:
+        first, has_effects = self.chains.members[0], bool(self.chains.target.effects)
         earlier: Window | None = None
-        number, self.rotates = 0, False
+        number = 0
         while number < len(lengths):
-            depth = min(_EARLY_DEPTH + 1 + number, self.settings.max_depth)
-            window = self._window(lengths[number], Motion(depth, self.rotates))
+            window = self._window(lengths[number], Motion(min(_EARLY_DEPTH + 1 + number, self.settings.max_depth)))
             is_settled = not _is_climbing(window) and not _disagree(window)
+            misfit = first.metric.misfit(window.positions, window.gradients)
+            if is_settled and misfit.worst < _AS_GOOD_AS_NORMAL and not self.settings.is_fixed:
+                break
+            positions = window.positions[:, -1] if is_settled else _without_strays(window, first.metric.scale)
             seen = Window(*map(np.hstack, zip(earlier, window, strict=True))) if earlier and is_settled else window
-            before = members[0].metric
-            metric = fit_metric(seen.positions, seen.gradients, before.scale, self.settings.metric)
-            positions, earlier = window.positions[:, -1], window if is_settled else None
-            if target.effects and (number < 2 or not is_settled) and number < len(lengths) - 1:
-                positions, scale = self._refit_effects(window, metric.scale)
-                metric, earlier = Metric(positions.mean(axis=0), scale), None
+            earlier = window if is_settled else None
+            if has_effects and (number < 2 or not is_settled) and number < len(lengths) - 1:
+                positions, metric = self._refit_effects(window, positions)
+                earlier = None
             else:
-                self.rotates = is_settled and not self.settings.is_cautious
-            step_size = math.exp(np.log(window.reports[:, -3:, STEP_SIZE]).mean())
-            for chain, position in zip(members, positions, strict=True):
-                chain.move(position, metric)
-                chain.restart_step_size(min(max(step_size, 0.05), 1.0), is_rough=True)
-            if is_settled or not self._extend(lengths[number]):
-                number += 1
+                metric = fit_metric(seen.positions, seen.gradients, first.metric.scale, self.settings.metric)
+                # A metric flatters the draws that it was fitted to, so one that fits them worse is surely worse.
+                new_misfit = metric.misfit(window.positions, window.gradients)
+                if new_misfit.total > misfit.total and self.settings.metric in ("auto", first.metric.kind):
+                    metric = first.metric
+                else:
+                    misfit = Misfit(*(min(old, 2 * new) for old, new in zip(misfit, new_misfit, strict=True)))
+            self._share(positions, metric, math.exp(np.log(window.reports[:, -3:, STEP_SIZE]).mean()))
+            number += is_settled or not self._extend(lengths[number])
+        return misfit
 
-    def _fit_step_size(self, length: int, motion: Motion) -> None:
-        reports = self._window(length, motion).reports[:, length // 3 :]
+    def _refit_effects(self, window: Window, positions: Floats) -> tuple[Floats, Metric]:
+        """The chains' positions in the new coordinates, in which an effect's scale is about 1, and a metric."""
+        target, first, length = self.chains.target, self.chains.members[0], window.positions.shape[1]
+        recent = window.positions[:, np.linspace(length // 2, length - 1, _POINTS_TO_REFIT).astype(int)]
+        recent[:, -1] = positions
+        moved = refit_effects(target, first.workspace, recent.reshape(-1, target.size), first.rng)
+        scale = fit_metric(window.positions, window.gradients, first.metric.scale, "diagonal").scale
+        for effect in target.effects:
+            scale[effect.coordinates] = 1.0
+        return moved.reshape(recent.shape)[:, -1], Metric(moved.mean(axis=0), scale)
+
+    def _fit_motion(self, length: int, misfit: Misfit) -> Motion:
+        trees = Motion(self.settings.max_depth)
+        reports = self._window(length, trees).reports[:, length // 4 :]
         # The chains' errors are independent, so their mean is a better step than any one's own.
         miss = reports[..., ACCEPTANCE].mean() - self.settings.target_acceptance
-        step_size = min(math.exp(np.log(reports[..., STEP_SIZE]).mean() + 0.5 * miss), motion.longest_step)
+        step_size = math.exp(np.log(reports[..., STEP_SIZE]).mean() + 0.5 * miss)
         for chain in self.chains.members:
             chain.restart_step_size(step_size, is_rough=False)
+
+        # A turn's energy error has a variance of about misfit × step⁴; the factor was measured to accept nine in ten.
+        steps = 2.1 * misfit.total**0.25 * (0.2 / (1 - self.settings.target_acceptance)) ** 0.5
+        if self.settings.is_cautious or not steps < reports[..., STEPS].mean():
+            return trees
+        steps = max(math.ceil(steps), 1 + (self.chains.members[0].cycles_per_step < _CHEAP_CYCLES))
+        if misfit.worst < _NEARLY_NORMAL:
+            return trees._replace(quarter_turn_share=0.9, quarter_turn_steps=steps)
+        saves_much = 3 * steps < reports[..., STEPS].mean()
+        return trees._replace(quarter_turn_share=0.6, quarter_turn_steps=steps) if saves_much else trees
 
 
 def _noise(window: Window) -> float:
@@ -143,11 +157,31 @@ def _noise(window: Window) -> float:
     return math.sqrt(window.positions.shape[2] / 2) + 1
 
 
-def _is_climbing(window: Window) -> bool:
+def _rising(window: Window) -> NDArray[np.bool_]:
+    """For each chain, whether its log density is still on the way up."""
     log_density = window.reports[..., LOG_DENSITY]
     half = max(log_density.shape[1] // 2, 1)
-    return bool((log_density[:, -half:].mean(axis=1) - log_density[:, :half].mean(axis=1)).max() > 3 * _noise(window))
+    return log_density[:, -half:].sum(axis=1) > log_density[:, :half].sum(axis=1) + 3 * half * _noise(window)
+
+
+def _is_climbing(window: Window) -> bool:
+    return bool(_rising(window).any())
 
 
 def _disagree(window: Window) -> bool:
-    return bool(np.ptp(window.reports[..., LOG_DENSITY].mean(axis=1)) > 5 * _noise(window))
+    levels = window.reports[..., LOG_DENSITY].mean(axis=1)
+    return bool(levels.max() > levels.min() + 5 * _noise(window))
+
+
+def _own_scales(window: Window, fallback: Floats) -> Floats:
+    x, g = (each - each.mean(axis=1, keepdims=True) for each in (window.positions, window.gradients))
+    return fit_scale(x, g, fallback)
+
+
+def _without_strays(window: Window, scale: Floats) -> Floats:
+    """The chains' last positions. One that has come to rest in a peak with next to no mass joins the best."""
+    log_density = window.reports[..., LOG_DENSITY]
+    half = log_density.shape[1] // 2
+    log_masses = log_density[:, half:].mean(axis=1) + np.log(_own_scales(window, scale)).sum(axis=1)
+    is_stray = ~_rising(window) & (log_masses < log_masses.max() - _NEGLIGIBLE_LOG_MASS - 5 * _noise(window))
+    return np.where(is_stray[:, None], window.positions[log_masses.argmax(), -1], window.positions[:, -1])
