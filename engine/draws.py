@@ -20,6 +20,11 @@ class Axis:
     size: int
     name: str | None = None
     labels: tuple[str, ...] | None = None
+    omitted: tuple[str, ...] = field(default=(), compare=False)  # the column's other labels, whose element is 0
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {key: position for position, key in enumerate(self.keys)}
 
     @property
     def keys(self) -> Sequence[str]:

@@ -74,14 +74,18 @@ def select_columns(
         raise InvalidInput("The table has no complete rows.")
     if not incomplete.any():
         return Table(columns)
-    return Table({name: _keep(column, ~incomplete) for name, column in columns.items()})
+    return select_rows(Table(columns), ~incomplete)
+
+
+def select_rows(table: Table, rows: np.ndarray | slice) -> Table:
+    return Table({name: _keep(column, rows) for name, column in table.columns.items()})
 
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-def _keep(column: Column, rows: np.ndarray) -> Column:
+def _keep(column: Column, rows: np.ndarray | slice) -> Column:
     if not isinstance(column, Labels):
         return column[rows]
     codes = column.codes[rows]

@@ -1,6 +1,6 @@
 """A graph's nodes, and what each operation means in NumPy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from enum import IntEnum
 from typing import Any
 
@@ -45,13 +45,13 @@ class Node:
         return f"<{self.op.name} of size {self.size}>"
 
 
-def in_order(roots: Iterable[Node]) -> list[Node]:
-    """Every node under the roots, each after its inputs."""
+def in_order(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
+    """Every node under the roots, each after its inputs. What is under a `known` node is not looked at."""
     ordered: dict[Node, None] = {}
     stack = list(roots)[::-1]
     while stack:
         node = stack[-1]
-        for child in node.inputs:
+        for child in () if node in known else node.inputs:
             if child not in ordered:
                 stack.append(child)
                 break

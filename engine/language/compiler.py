@@ -17,12 +17,12 @@ from engine.language.calls import Call, read_call
 from engine.language.laws import Law, Lkj, Scalar, Truncated, add_values, take_rows
 from engine.language.program import Observation, Parameter, Program
 from engine.language.ranges import Bounds
-from engine.language.scope import Scope
+from engine.language.scope import Scope, unknown
 from engine.language.statements import blamed_on, column_names, read_statements, without_data
 from engine.language.syntax import Statement
 from engine.language.values import ROW, Value, combine, common_axes, describe, number, size_of
 from engine.limits import Limits
-from engine.table import Labels, Table, select_columns
+from engine.table import Table, select_columns
 
 
 def compile_program(
@@ -48,7 +48,8 @@ def compile_program(
         with inside("data"):
             used = select_columns(table, *column_names(list(statements.values()), observed), drop_missing)
         program.dropped_rows = table.rows - used.rows
-    compiler = _Compiler(program, Scope(table=used), limits)
+    program.statements, program.scope = statements, Scope(table=used)
+    compiler = _Compiler(program, program.scope, limits)
     for position, statement in statements.items():
         with blamed_on(position, statement.text):
             compiler.add(position, statement, statement.name in observed)
@@ -98,36 +99,32 @@ class _Compiler:
                 if first.labels and second.labels:
                     labels = tuple(dict.fromkeys(first.labels + second.labels))
                     return Axis(len(labels), first.name, labels)
+            case ast.BinOp(left, ast.Sub(), ast.Constant(str()) | ast.List() as right):
+                if (whole := self._axis(left)).labels:
+                    return self._without(whole, right.elts if isinstance(right, ast.List) else [right])
         size = self.scope.whole_number(index, "a size")
         if size < 1:
             raise InvalidInput("a size must be at least 1")
         self._check_size(size)
         return Axis(size)
 
+    def _without(self, whole: Axis, items: Sequence[ast.expr]) -> Axis:
+        """`b[plan - "free"]` has no element for the baseline, where `b[plan]` is 0."""
+        omitted = dict.fromkeys(map(self.scope.label, items))
+        for label in omitted:
+            if label not in whole.positions:
+                raise unknown(f"label of `{whole.name}`", label, whole.keys)
+        labels = tuple(label for label in whole.keys if label not in omitted)
+        if not labels:
+            raise InvalidInput(f"this leaves no label of `{whole.name}`")
+        return Axis(len(labels), whole.name, labels, (*whole.omitted, *omitted))
+
     def _scope_for(self, statement: Statement, axes: tuple[Axis, ...]) -> Scope:
         """For `a[county] ~ normal(b * soil + c[state], tau)`, a column means its one value in each county."""
         columns = sorted(name for name in statement.names_used if self.scope.has_column(name))
         if not (columns and axes and axes[0].name):
             return self.scope
-        groups = self.scope.labels(axes[0].name)
-        if groups.names != axes[0].labels:
-            raise InvalidInput(f"a vector over several columns' labels cannot use the column `{columns[0]}`")
-        examples = np.unique(groups.codes, return_index=True)[1]
-        collapsed: dict[str, Labels | np.ndarray] = {}
-        for name in columns:
-            column = self.scope.column(name)
-            cells = column.codes if isinstance(column, Labels) else column
-            differs = (cells != cells[examples][groups.codes]).reshape(len(cells), -1).any(axis=1)
-            if differs.any():
-                row = int(differs.argmax())
-                group = groups.names[groups.codes[row]]
-                raise InvalidInput(
-                    f'`{name}` needs one value for each `{axes[0].name}`; row {row} gives "{group}" another'
-                )
-            collapsed[name] = (
-                Labels(column.codes[examples], column.names) if isinstance(column, Labels) else column[examples]
-            )
-        return Scope(self.scope.values, Table(collapsed), axes[0])
+        return Scope(self.scope.values, self.scope.by_group(columns, axes[0]), axes[0], self.scope.record)
 
     def _derive(self, statement: Statement, axes: tuple[Axis, ...], scope: Scope) -> Value:
         value = scope.lower(statement.right)

@@ -9,6 +9,8 @@ from engine.graph import build
 from engine.graph.nodes import Domain, Node
 from engine.language.laws import Law
 from engine.language.ranges import Bounds
+from engine.language.scope import Scope
+from engine.language.syntax import Statement
 from engine.language.values import ROW, Value
 
 
@@ -42,6 +44,8 @@ class Program:
     # Whether the prior integrates to 1, as an evidence needs. Nothing is known about a `target` term.
     is_normalised: bool = True
     dropped_rows: int = 0
+    statements: dict[int, Statement] = field(default_factory=dict)  # by their numbers
+    scope: Scope = field(default_factory=Scope)  # what their names meant, with the rows that were used
 
     @cached_property
     def reported(self) -> Mapping[Variable, Node]:

@@ -19,6 +19,7 @@ from engine.language.values import ROW, Value, choose_last, combine, common_axes
 from engine.table import Column, Labels, Table, as_labels, number_label
 
 _CONSTANTS = {"pi": math.pi, "inf": math.inf}
+_UNKNOWN, _OMITTED = -1, -2  # in place of a label's position
 _ARITHMETIC: dict[type[ast.operator], Callable[[Node, Node], Node]] = {
     ast.Add: build.add,
     ast.Sub: build.subtract,
@@ -51,6 +52,15 @@ class _Pick:
     at: Node
     axes: tuple[Axis, ...] = ()
     is_slice: bool = False
+    present: Node | None = None  # 0 for each row whose label the axis omits
+
+
+@dataclass
+class Record:
+    """What a compilation leaves behind for the same statements to be read against new rows."""
+
+    lowered: dict[ast.expr, Value] = field(default_factory=dict)  # each expression that does not run along the rows
+    indexers: dict[Axis, set[str]] = field(default_factory=dict)  # the columns that pick from each labelled axis
 
 
 @dataclass
@@ -60,11 +70,18 @@ class Scope:
     values: dict[str, Value] = field(default_factory=dict)
     table: Table = field(default_factory=lambda: Table({}))
     axis: Axis | None = None  # by default, the table's rows
+    record: Record = field(default_factory=Record)
     _columns: dict[str, Value] = field(default_factory=dict)
     _labels: dict[str, Labels] = field(default_factory=dict)
     _picks: dict[tuple[str, Axis], _Pick] = field(default_factory=dict)
 
     def lower(self, tree: ast.expr) -> Value:
+        value = self._lower(tree)
+        if not value.along_rows:
+            self.record.lowered[tree] = value
+        return value
+
+    def _lower(self, tree: ast.expr) -> Value:
         match tree:
             case ast.Constant(str(label)):
                 raise InvalidInput(f'the label "{label}" can only be an index, or be compared with a column')
@@ -119,6 +136,26 @@ class Scope:
 
     def has_column(self, name: str) -> bool:
         return name in self.table.columns and name not in self.values
+
+    def by_group(self, columns: Iterable[str], axis: Axis) -> Table:
+        """The columns, with the one value that each has for each of the axis's labels."""
+        groups = self.labels(str(axis.name))
+        examples = np.unique(groups.codes, return_index=True)[1]
+        collapsed: dict[str, Column] = {}
+        for name in columns:
+            if groups.names != axis.labels:
+                raise InvalidInput(f"a vector over several columns' labels cannot use the column `{name}`")
+            column = self.column(name)
+            cells: np.ndarray = column.codes if isinstance(column, Labels) else column
+            differs = (cells != cells[examples][groups.codes]).reshape(len(cells), -1).any(axis=1)
+            if differs.any():
+                row = int(differs.argmax())
+                group = groups.names[groups.codes[row]]
+                raise InvalidInput(
+                    f'`{name}` needs one value for each `{axis.name}`; row {row} gives "{group}" another'
+                )
+            collapsed[name] = Labels(cells[examples], column.names) if isinstance(column, Labels) else cells[examples]
+        return Table(collapsed)
 
     def _rows(self, count: int) -> Axis:
         return self.axis or Axis(count, ROW)
@@ -179,8 +216,11 @@ class Scope:
                 return choose_last(source, pick)
             picks.append(pick)
         if len(picks) == 1:
-            return Value(build.gather(source.node, picks[0].at), picks[0].axes, source.whole)
+            picked = build.gather(source.node, picks[0].at)
+            return Value(build.multiply(picks[0].present or 1.0, picked), picks[0].axes, source.whole)
         first, second = picks
+        if first.present or second.present:
+            raise InvalidInput("only a vector can leave labels out")
         if first.is_slice or second.is_slice:
             axes, rows = (*first.axes, *second.axes), first.at.value[:, None]
         else:
@@ -197,7 +237,7 @@ class Scope:
                 self._picks[index.id, axis] = self._by_column(index.id, axis)
             return self._picks[index.id, axis]
         if axis.labels:
-            label = self._label(index)
+            label = self.label(index)
             if label not in axis.labels:
                 raise unknown("label or column", label, [*axis.labels, *self.table.columns])
             return _Pick(build.positions([axis.labels.index(label)]))
@@ -208,7 +248,7 @@ class Scope:
             return position
         return _Pick(_positions(np.ravel(position.numbers), axis, position.along_rows), position.axes)
 
-    def _label(self, index: ast.expr) -> str:
+    def label(self, index: ast.expr) -> str:
         match index:
             case ast.Constant(str(label)):
                 return label
@@ -226,17 +266,20 @@ class Scope:
                 raise InvalidInput(f"column `{name}` does not hold positions; declare the vector as `name[{name}]`")
             return _Pick(_positions(column, axis, along_rows=True), (self._rows(len(column)),))
         labels = self.labels(name)
+        self.record.indexers.setdefault(axis, set()).add(name)
         if labels.names == axis.labels:
             return _Pick(build.positions(labels.codes), (self._rows(len(labels)),))
-        known = {label: position for position, label in enumerate(axis.labels)}
-        at: Integers = np.array([known.get(label, -1) for label in labels.names])[labels.codes]
-        if (at < 0).any():
-            row = int(np.argmax(at < 0))
+        omitted = set(axis.omitted)
+        codes = [_OMITTED if label in omitted else axis.positions.get(label, _UNKNOWN) for label in labels.names]
+        at: Integers = np.array(codes)[labels.codes]
+        if _UNKNOWN in codes:
+            row = int(np.argmax(at == _UNKNOWN))
             raise InvalidInput(
                 f'"{labels.names[labels.codes[row]]}" in row {row} of `{name}` is not a label of `{axis.name}`; '
                 f"to cover both columns, declare the vector as `name[{axis.name} | {name}]`"
             )
-        return _Pick(build.positions(at), (self._rows(len(labels)),))
+        present = build.constant((at >= 0).astype(float)) if _OMITTED in codes else None
+        return _Pick(build.positions(np.maximum(at, 0)), (self._rows(len(labels)),), present=present)
 
     def _slice(self, index: ast.Slice, axis: Axis) -> _Pick:
         parts = (index.lower, index.upper, index.step)

@@ -1,0 +1,1 @@
+"""Runs a program forwards: parameters from their priors, and observations from parameters."""
