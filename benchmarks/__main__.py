@@ -7,6 +7,7 @@ import sys
 BENCHMARKS = (
     "exact",
     "service",
+    "files",
 )
 
 failed = []

@@ -1,34 +1,36 @@
 """The plots that need the fit itself: its densities, its prior, its predictions and its chains."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from engine.arrays import Floats
+from engine.custom import CustomModel
 from engine.distributions.base import Distribution
 from engine.draws import Draws
 from engine.errors import EngineError
 from engine.graph.nodes import inputs_under
 from engine.kernels.summaries import smoothed_density
-from engine.language.program import Parameter
+from engine.language.program import Parameter, Program
 from engine.model import Model
 from engine.posterior import Posterior, find_element
-from engine.sampled import SampledPosterior, sample_automatically
-from engine.samplers.run import Interest, Sampling
+from engine.simulation.prior import draw_prior
 from service.report import plots
 from service.report.figures import Figure
 from service.report.plots import Belief, Curve
-from service.report.replicates import MOST_ROWS, replicate
+from service.report.replicates import MOST_ROWS, replicates_of
 from service.report.tables import Summaries, by_variable, leading_names
-from service.report.wording import named_values
 
 MOST_PANELS = 6
 MOST_TRACES = 4
 MOST_COLUMNS = 2
 MOST_BARS = 60
+PRIOR_DRAWS = 10_000
+PRIOR_STREAM = 2
+MOST_PRIOR_VALUES = 10_000_000
 CURVE_POINTS = 200
 WIDEST_WHOLE_PRIOR = 5  # a prior up to so many times as wide as the posterior is shown whole
 _SHOWN_MASS = np.array([0.002, 0.998])
@@ -44,10 +46,12 @@ class _Marginal(NamedTuple):
     def of(cls, name: str, posterior: Posterior) -> "_Marginal":
         variable, index = find_element(posterior.variables, name)
         exact = posterior.marginal(variable, index)
-        if exact:
-            return cls(exact, variable.discrete)
-        draws = posterior.draws.by_variable[variable.name].reshape(variable.size, -1)
-        return cls(np.sort(draws[index]), variable.discrete)
+        return cls(exact, variable.discrete) if exact else cls.among(name, posterior.draws)
+
+    @classmethod
+    def among(cls, name: str, draws: Draws) -> "_Marginal":
+        variable, index = find_element(draws.variables, name)
+        return cls(np.sort(draws.by_variable[variable.name].reshape(variable.size, -1)[index]), variable.discrete)
 
     def ends(self) -> Floats:
         if isinstance(self.known, Distribution):
@@ -64,20 +68,19 @@ class _Marginal(NamedTuple):
         return Curve(points, smoothed_density(self.known, points) * is_inside)
 
 
-def belief_figure(posterior: Posterior, summaries: Summaries) -> Iterator[Figure]:
+def belief_figure(model: Model, posterior: Posterior, summaries: Summaries) -> Iterator[Figure]:
     uncertain = [name for name, summary in summaries.items() if summary["sd"] != 0 and summary["interval"]]
     # Long vectors have their forest plots, unless there is nothing else.
     few = [name for group in by_variable(uncertain).values() if len(group) <= 2 for name in group]
     if not (names := leading_names(few or uncertain, MOST_PANELS)):
         return
     try:
-        prior = _prior_of(posterior, by_variable(names))
-        priors = {name: _Marginal.of(name, prior) for name in names} if prior else {}
-        why_none = "The prior is improper, so it has no curve."
+        priors = _priors(model, posterior, names)
+        why_none = "The prior may be improper, so it has no curve."
     except EngineError:
-        priors, why_none = {}, "The prior could not be simulated quickly, so it is left out."
+        priors, why_none = {}, "The prior could not be simulated in good time, so it is left out."
     with np.errstate(all="ignore"):
-        panels = [_belief(name, _Marginal.of(name, posterior), priors.get(name), summaries) for name in names]
+        panels = [_belief(name, _Marginal.of(name, posterior), priors.get(name), model.states) for name in names]
     if drawn := [panel for panel in panels if panel]:
         if priors:
             caption = "What was believed before the data and after. Where the two match, the data said little."
@@ -86,23 +89,34 @@ def belief_figure(posterior: Posterior, summaries: Summaries) -> Iterator[Figure
             yield Figure("The posterior", f"How plausible each value is. {why_none}", plots.beliefs(drawn))
 
 
-def _prior_of(posterior: Posterior, variables: Collection[str]) -> Posterior | None:
-    """Simulating only what `variables` depend on, so that thousands of group effects below them cost nothing."""
-    if not isinstance(posterior, SampledPosterior) or not posterior.program.is_normalised:
-        return posterior.prior()
-    whole = posterior.program.without_observations()
-    derived = {name: value for name, value in whole.derived.items() if name in variables}
+def _priors(model: Model, posterior: Posterior, names: Sequence[str]) -> dict[str, _Marginal]:
+    """Those of the named elements that have a proper prior."""
+    if not isinstance(model, CustomModel) or model.program().targets:
+        prior = None if model.has_improper_prior else posterior.prior()
+        return {name: _Marginal.of(name, prior) for name in names} if prior else {}
+    priors: dict[str, _Marginal] = {}
+    for variable, elements in by_variable(names).items():
+        part = _ancestry(model.program(), variable)
+        if not part.may_be_improper:
+            count = min(PRIOR_DRAWS, MOST_PRIOR_VALUES // sum(each.size for each in part.reported))
+            draws = draw_prior(part, posterior.rng(PRIOR_STREAM), count, posterior.control)
+            priors |= {name: _Marginal.among(name, draws) for name in elements}
+    return priors
+
+
+def _ancestry(program: Program, variable: str) -> Program:
+    """Only what the prior of `variable` depends on, so that thousands of group effects below it cost nothing."""
+    derived = {name: value for name, value in program.derived.items() if name == variable}
     needed = set(inputs_under(*(value.node for value in derived.values())))
     parameters: list[Parameter] = []
-    for parameter in reversed(whole.parameters):
-        if parameter.name in variables or parameter.value.node in needed:
+    for parameter in reversed(program.parameters):
+        if parameter.name == variable or parameter.value.node in needed:
             needed.update(inputs_under(parameter.log_prior))
             parameters.insert(0, parameter)
-    part = replace(whole, parameters=parameters, derived=derived)
-    return sample_automatically(part, Sampling(posterior.sampling.seed, posterior.control), Interest())
+    return replace(program, parameters=parameters, derived=derived)
 
 
-def _belief(name: str, after: _Marginal, before: _Marginal | None, summaries: Summaries) -> Belief | None:
+def _belief(name: str, after: _Marginal, before: _Marginal | None, states: Sequence[str]) -> Belief | None:
     ends = after.ends()
     if before:
         both = np.concatenate([ends, before.ends()])
@@ -114,8 +128,7 @@ def _belief(name: str, after: _Marginal, before: _Marginal | None, summaries: Su
     ticks = None
     if after.discrete:
         points = np.unique(np.linspace(ends[0], ends[1], MOST_BARS).round())
-        names = dict(enumerate(named_values(summaries[name])))
-        ticks = [names.get(int(value), f"{value:.0f}") for value in points]
+        ticks = [states[int(value)] if states else f"{value:.0f}" for value in points]
     curve = after.curve(points)
     return Belief(name, curve, before and before.curve(points), ticks) if plots.can_draw(curve.heights) else None
 
@@ -123,9 +136,9 @@ def _belief(name: str, after: _Marginal, before: _Marginal | None, summaries: Su
 def predictive_figures(model: Model, posterior: Posterior) -> Iterator[Figure]:
     title = "The data against the posterior predictive"
     try:
-        columns = list(itertools.islice(replicate(model, posterior), MOST_COLUMNS))
+        columns = list(itertools.islice(replicates_of(model, posterior), MOST_COLUMNS))
     except EngineError as error:
-        yield Figure(title, f"New data could not be simulated. {error.detail}", None)
+        yield Figure(title, f"This plot is left out. {error.detail}", None)
         return
     for name, observed, simulated in columns:
         if not plots.can_draw([observed.min(), observed.max()]):
@@ -135,7 +148,7 @@ def predictive_figures(model: Model, posterior: Posterior) -> Iterator[Figure]:
         else:
             caption = "If the model suits the data, most dots lie within the band of data simulated from it."
             caption += f" The plot uses {MOST_ROWS:,} rows, chosen at random." * (len(observed) == MOST_ROWS)
-        yield Figure(title, caption, plots.predictive(name, observed, simulated))
+        yield Figure(title, caption, plots.predictive(name, observed, simulated.T))
 
 
 def chain_figure(draws: Draws, summaries: Summaries) -> Iterator[Figure]:

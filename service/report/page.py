@@ -69,9 +69,8 @@ def _figures(job: JobRow, outcome: Outcome, storage: Storage, control: Control) 
     context = storage.context(job.owner, job.id)
     model, fit = parse(FitRequest, to_json({**source, "seed": job.seed})).plan(context)
     posterior = fit(replace(control, deadline=time.monotonic() + FIT_SECONDS))
-    checks = list(predictive_figures(model, posterior))  # first, as a slow prior may use up the time
-    yield from belief_figure(posterior, outcome.result["parameters"])
+    yield from belief_figure(model, posterior, outcome.result["parameters"])
     yield from result_figures(outcome)
-    yield from checks
+    yield from predictive_figures(model, posterior)
     if not is_exact:
         yield from chain_figure(context.fit(job.id).draws, outcome.summaries)

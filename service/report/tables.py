@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from service.operations.results import OperationResult
-from service.report.wording import heading, interval, is_summary, level_name, named_values, number, spell, spread_of
+from service.report.wording import has_named_values, heading, interval, is_summary, level_name, number, spell, spread_of
 
 Summaries = Mapping[str, Mapping[str, Any]]
 
@@ -80,7 +80,7 @@ def _summary_tables(title: str, summaries: Summaries, level: float) -> Iterator[
     headings = ["", "Mean", "SD", "Median", f"{level_name(level)} interval", *map(level_name, quantiles)]
     rows = []
     for name, summary in shown.items():
-        if named_values(summary):
+        if has_named_values(summary):
             continue  # the mean of some names says nothing
         spread = spread_of(summary)
         row = [name, *(number(summary[field], spread) for field in ("mean", "sd", "median")), interval(summary)]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from service.report.tables import Summaries, by_variable
-from service.report.wording import ends_of, level_name, named_values, number, percent, spell, spread_of
+from service.report.wording import ends_of, has_named_values, level_name, number, percent, spell, spread_of
 
 DEFAULT_LEVEL = 0.95
 NAMED_ESTIMATES = 4
@@ -63,7 +63,7 @@ def provenance(result: Mapping[str, Any]) -> str:
 
 def _estimate(name: str, summary: Mapping[str, Any], level: float) -> str:
     chances = summary.get("probabilities")
-    if chances and (len(chances) == 2 or named_values(summary)):
+    if chances and (len(chances) == 2 or has_named_values(summary)):
         likeliest = max(chances, key=chances.__getitem__)
         return f"{name} is most likely {likeliest}, with a probability of {percent(chances[likeliest])}."
     if None in ends_of(summary):

@@ -40,10 +40,9 @@ def is_summary(value: Any) -> bool:
     return isinstance(value, Mapping) and "median" in value and "hdi" in value and "quantiles" in value
 
 
-def named_values(summary: Mapping[str, Any]) -> list[str]:
-    """The names of a quantity's values, in order, if they are not numbers: a finite model's states."""
-    keys = list(summary.get("probabilities") or ())
-    return [] if all(key.lstrip("-").isdigit() for key in keys) else keys
+def has_named_values(summary: Mapping[str, Any]) -> bool:
+    """Whether the quantity's values are not numbers: a finite model's states."""
+    return not all(key.lstrip("-").isdigit() for key in summary.get("probabilities") or ())
 
 
 def spread_of(summary: Mapping[str, Any]) -> float | None:
