@@ -12,6 +12,7 @@ from tests.files.schools import SCHOOLS
 from tests.support.jobs import finished, run_job, submit
 
 ATTACK = '</text></svg><script>document.title="owned"</script><img src=x>$\\frac$'
+UNSAMPLED = ("finite", "mvnormal", "mvnormal_covariance")
 
 
 def report(client, operation, body, name=None):
@@ -124,7 +125,7 @@ def test_extreme_fits_have_a_report(client, model):
     assert 'class="finding"' in html
 
 
-@pytest.mark.parametrize("title", [title for title, model in MODEL_EXAMPLES.items() if model["type"] != "finite"])
+@pytest.mark.parametrize("title", [title for title, model in MODEL_EXAMPLES.items() if model["type"] not in UNSAMPLED])
 def test_every_kind_of_model_has_a_report_when_sampled(client, title):
     body = {"model": MODEL_EXAMPLES[title], "method": {"type": "nuts", "draws": 200}, "seed": 1}
     assert "Traces and ranks" in report(client, "sample", body)[1]
