@@ -12,6 +12,7 @@ from engine.draws import Draws
 from engine.language.program import Program
 from engine.posterior import Posterior
 from engine.samplers.auto import until_converged
+from engine.samplers.gibbs.sampler import Gibbs
 from engine.samplers.nuts import Nuts, NutsSettings
 from engine.samplers.run import Interest, Run, Sampling, judge
 from engine.summary import Summary, SummarySettings
@@ -42,7 +43,14 @@ class SampledPosterior(Posterior):
         if known is None:
             return self.summarise_draws(self.draws, settings)
         self.warnings.extend(known.warnings)
-        return known.summaries
+        return self._with_closed_forms(known.summaries, settings)
+
+    def summarise_draws(self, draws: Draws, settings: SummarySettings) -> dict[str, Summary]:
+        return self._with_closed_forms(super().summarise_draws(draws, settings), settings)
+
+    def _with_closed_forms(self, summaries: dict[str, Summary], settings: SummarySettings) -> dict[str, Summary]:
+        known = self._run.closed_forms
+        return summaries | {name: known[name].summary(settings) for name in summaries if name in known}
 
     def details(self) -> dict[str, Any]:
         return self._run.details
@@ -62,14 +70,16 @@ def _key(settings: SummarySettings) -> SummarySettings:
 
 def sample_automatically(program: Program, sampling: Sampling, interest: Interest) -> SampledPosterior:
     """A posterior that gives no reason for doubt, or NotConverged."""
-    run, verdict = until_converged(Nuts(program, sampling, NutsSettings()), program, interest, sampling.control)
+    has_discrete = any(parameter.value.whole for parameter in program.parameters)
+    sampler = Gibbs(program, sampling) if has_discrete else Nuts(program, sampling, NutsSettings())
+    run, verdict = until_converged(sampler, program, interest, sampling.control)
     posterior = _posterior(program, sampling, run, verdict.diagnostics)
     posterior.known_summaries[_key(interest.settings)] = verdict.summaries
     return posterior
 
 
 def as_it_ran(run: Run, program: Program, sampling: Sampling, interest: Interest) -> SampledPosterior:
-    """The posterior of a Markov chain method that was asked for by name. Its doubts become warnings."""
+    """The posterior of a method that was asked for by name. Its doubts become warnings."""
     verdict = judge(run, interest, sampling.control)
     posterior = _posterior(program, sampling, replace(run, warnings=verdict.doubts + run.warnings), verdict.diagnostics)
     posterior.known_summaries[_key(interest.settings)] = verdict.summaries

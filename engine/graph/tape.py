@@ -165,6 +165,12 @@ class Workspace:
         self._words = words
         self._arena = arena
 
+    def address_of(self, node: Node) -> int:
+        """Of an input or an output of the tape."""
+        offset = self.tape.offset_of(node)
+        assert offset is not None
+        return self._arena.ctypes.data + 8 * offset
+
     def set(self, placeholder: Node, values: Floats) -> None:
         offset = self.tape.offset_of(placeholder)
         if offset is not None:

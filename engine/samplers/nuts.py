@@ -35,7 +35,7 @@ def check_continuous(program: Program) -> None:
         if parameter.value.whole:
             raise InvalidInput(
                 f"In statement {parameter.statement}, `{parameter.name}` is a discrete parameter, which this method "
-                "cannot sample. If it is data, list it in `observed`.",
+                "cannot sample. Use `gibbs` or `auto`; or if it is data, list it in `observed`.",
                 *("model", "statements", parameter.statement),
             )
 

@@ -9,6 +9,7 @@ import numpy as np
 from engine.arrays import Floats
 from engine.control import Control
 from engine.diagnostics.summaries import DrawSummaries, list_names, summarise_draws
+from engine.distributions.base import Distribution
 from engine.draws import Draws
 from engine.errors import Caveat
 from engine.language.expression import Expression
@@ -58,6 +59,7 @@ class Run:
     doubts: list[Caveat] = field(default_factory=list)  # the sampler's own reasons not to trust the draws
     warnings: list[Caveat] = field(default_factory=list)  # what is worth saying, but casts no doubt
     details: dict[str, Any] = field(default_factory=dict)  # further fields of the result, such as `map`
+    closed_forms: Mapping[str, Distribution] = field(default_factory=dict)  # by element, to summarise in place of draws
 
 
 class Verdict(NamedTuple):

@@ -44,6 +44,12 @@ class PosteriorResult(OperationResult):
     """The prior that was used."""
     posterior: AnyPrior | None = None
     """The posterior of a conjugate model, which can be sent back as the next `prior`."""
+    map: dict[str, float | None] | None = None
+    """Where computed, each value at the posterior's joint mode, on the parameters' own scale."""
+    mle: dict[str, float | None] | None = None
+    """From `laplace`, each value at the likelihood's peak. Null if it has none inside the parameters' bounds."""
+    mle_standard_errors: dict[str, float | None] | None = None
+    """The standard errors of `mle`, from the observed Fisher information and the delta method."""
     dropped_rows: int | None = None
     """How many rows were left out for having missing values."""
     log_evidence: float | None

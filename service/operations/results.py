@@ -111,6 +111,21 @@ class Diagnostics(ResultSchema):
     """The form of the fitted covariance: `diagonal`, `dense` or `low_rank`."""
     gradient_evaluations: int | None = None
     """Over all chains, warm-up included."""
+    thin: int | None = None
+    """The sweeps that `metropolis` or `gibbs` made for each draw."""
+    steps: dict[str, str] | None = None
+    """How `gibbs` updates each parameter: the family of its conditional, `enumeration`, `metropolis` or `proposal`."""
+    ess: float | None = None
+    """The effective sample size of the importance weights."""
+    pareto_k: float | None = None
+    """The tail shape of the importance weights. Above 0.7, the proposal or approximation misses posterior mass,
+    unless `ess` shows the weights to be nearly equal."""
+    scale: str | None = None
+    """Where `laplace` took the posterior as normal: on the parameters' `own` scale, or an `unconstrained` one."""
+    family: str | None = None
+    """The normal that `vi` fitted: `mean_field` or `full_rank`."""
+    elbo: float | None = None
+    """The evidence lower bound that `vi` reached."""
 
 
 class OperationResult(ResultSchema):

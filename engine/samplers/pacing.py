@@ -1,0 +1,38 @@
+"""Runs chains side by side, in pieces short enough to report progress and to be stopped."""
+
+from collections.abc import Callable
+
+from engine.samplers.chains import CYCLES_PER_CALL
+from engine.samplers.run import Sampling
+
+_CYCLES_WORTH_A_THREAD = 400_000
+_VALUES_PER_CALL = 1 << 18
+
+
+class Pacer:
+    def __init__(self, sampling: Sampling, cycles: int, values: int) -> None:
+        """A sweep costs `cycles`, and a draw holds `values`."""
+        self._control, self._chains = sampling.control, range(sampling.chains)
+        self._cycles, self._longest = cycles, 1 + _VALUES_PER_CALL // values
+        self._done = self._planned = 0
+        self._reason: str | None = None
+
+    def plan(self, sweeps: int, reason: str | None = None) -> None:
+        """Count progress afresh, towards this many sweeps of each chain."""
+        self._done, self._planned, self._reason = 0, sweeps * len(self._chains), reason
+
+    def run(self, advance: Callable[[int, slice], object], length: int, sweeps: int, phase: str) -> None:
+        """Call `advance(chain, part)` until each chain has `length` draws, of so many sweeps each."""
+        step = min(1 + CYCLES_PER_CALL // (self._cycles * sweeps), self._longest)
+
+        def run_chain(chain: int) -> None:
+            for start in range(0, length, step):
+                self._control.report(0.95 * min(self._done / self._planned, 1), phase, self._reason)
+                advance(chain, slice(start, min(start + step, length)))
+                self._done += min(step, length - start) * sweeps
+
+        if length * sweeps * self._cycles > _CYCLES_WORTH_A_THREAD:
+            self._control.map(run_chain, self._chains)
+        else:
+            for chain in self._chains:
+                run_chain(chain)
