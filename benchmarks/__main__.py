@@ -6,6 +6,7 @@ import sys
 # `soak` takes ten minutes, and runs only when it is named.
 BENCHMARKS = (
     "exact",
+    "decisions",
     "service",
     "files",
 )

@@ -1,5 +1,7 @@
 """Independent draws from a program's prior, each parameter given those before it."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.random import Generator
 
@@ -16,9 +18,16 @@ from engine.simulation.laws import Conditional
 _MOST_ROUNDS = 200
 
 
-def draw_prior(program: Program, rng: Generator, count: int, control: Control) -> Draws:
-    """Of all that the program reports, as one chain. Group effects are drawn for the groups in its table."""
-    if program.may_be_improper:
+def draw_prior(
+    program: Program, rng: Generator, count: int, control: Control, given: Mapping[str, Floats] | None = None
+) -> Draws:
+    """Of all that the program reports, as one chain. Group effects are drawn for the groups in its table.
+
+    `given` fixes parameters by name, at values of shape (element, 1). An element that is NaN there is still drawn.
+    """
+    given = given or {}
+    fixed = {name for name, values in given.items() if not np.isnan(values).any()}
+    if any(each.name not in fixed and (program.targets or not each.law.proper) for each in program.parameters):
         raise ImproperPrior("Values cannot be drawn from a prior that is flat or has a `target` term.", "model")
     laws = [_prior_law(parameter, program) for parameter in program.parameters]
     kept: list[Floats] = []
@@ -27,7 +36,12 @@ def draw_prior(program: Program, rng: Generator, count: int, control: Control) -
         is_possible = np.ones(count, dtype=bool)
         for parameter, law in zip(program.parameters, laws, strict=True):
             control.check()
+            if parameter.name in fixed:
+                inputs[parameter.value.node] = given[parameter.name].repeat(count, axis=1)
+                continue
             values = Conditional(law, parameter.value.axes, inputs, count, control).draw(rng)
+            if parameter.name in given:
+                values = np.where(np.isnan(given[parameter.name]), values, given[parameter.name])
             if parameter.ordered and law.axes:  # sorting is right only if the elements are alike
                 is_possible &= (np.diff(values, axis=0) >= 0).all(axis=0)
             elif parameter.ordered:

@@ -9,8 +9,10 @@ from pydantic import Field
 from engine.errors import ImproperPrior, InvalidInput, inside
 from engine.families.base import ConjugateModel
 from engine.families.sampling import Truth
+from engine.limits import Limits
 from engine.questions.calibrate.experiments import SimulatedArm
-from engine.questions.studies import NEEDS_TRUTH, ConjugateStudy, numbers, read_truth
+from engine.questions.studies.base import NEEDS_TRUTH, numbers, read_truth
+from engine.questions.studies.exact import ConjugateStudy
 from service.models.arms import PARTS, Experiment, NamedArm
 from service.models.numbers import Scale
 
@@ -27,7 +29,7 @@ class Design(Experiment):
     sd: Scale | None = None
     """For `mean` and `revenue` with a stated truth, the true standard deviation of a measurement or an order."""
 
-    def simulated_arms(self, truth: Mapping[str, Any] | None) -> list[SimulatedArm]:
+    def simulated_arms(self, truth: Mapping[str, Any] | None, limits: Limits) -> list[SimulatedArm]:
         arms = self.arms or [PlannedArm(name="control"), PlannedArm(name="variant")]
         with inside("design"):
             priors = self.priors(arms)
@@ -40,7 +42,7 @@ class Design(Experiment):
         simulated = []
         for arm, beliefs in zip(arms, priors, strict=True):
             parts = [
-                ConjugateStudy(ConjugateModel(part.family, belief, part.family.no_data))
+                ConjugateStudy(ConjugateModel(part.family, belief, part.family.no_data), limits)
                 for part, belief in zip(PARTS[self.metric], beliefs, strict=True)
             ]
             with inside("truth"):

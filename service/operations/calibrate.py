@@ -17,8 +17,9 @@ from engine.questions.calibrate.one_by_one import run_one_by_one
 from engine.questions.calibrate.plan import Plan, Side, StopRule, Tally, proportion
 from engine.questions.calibrate.search import Goal, Run, solve
 from engine.questions.hypotheses import read_hypothesis
-from engine.questions.studies import NEEDS_TRUTH, ConjugateStudy, read_truth
-from service.methods import Method
+from engine.questions.studies.base import NEEDS_TRUTH, read_truth
+from engine.questions.studies.exact import ConjugateStudy
+from service.methods import Method, is_exact
 from service.models.designs import Design
 from service.models.losses import Subject
 from service.models.numbers import Many
@@ -183,13 +184,15 @@ def _plan(
     return Plan(_sizes(request, size), target, request.level, request.side, stop)
 
 
-def _design_trial(request: CalibrateRequest, design: Design) -> Trial:
+def _design_trial(request: CalibrateRequest, design: Design, context: Context) -> Trial:
     def compile(text: str) -> Expression:
         return compile_expression(text, (DIFFERENCE, LIFT))
 
     if request.target not in (None, DIFFERENCE.name, LIFT.name):
         raise InvalidInput("The target of a design is `difference` or `lift`.", "target")
-    arms = design.simulated_arms(request.truth)
+    if not is_exact(request.method):
+        raise InvalidInput("A design is analysed exactly, as `ab-test` does it. Leave this out.", "method")
+    arms = design.simulated_arms(request.truth, context.limits)
     plan = _plan(request, compile(request.target or DIFFERENCE.name), compile, None)
     region = plan.stop and Region.of(plan.stop.condition, (-math.inf, math.inf))
     if plan.stop and not region:
@@ -206,9 +209,8 @@ def _model_trial(request: CalibrateRequest, schema: AnyModel, context: Context) 
     study, warnings = unfitted.build_study(schema, context)
     refit, subject = unfitted.plan_refit(study, request.method, context.limits), Subject(study.model)
     plan = _plan(request, subject.target(request.target), subject.compile, study.size)
-    largest = study.largest_size(context.limits)
-    unfitted.check_size(plan.sizes[-1], largest)
-    if request.truth is None and study.model.has_improper_prior:
+    study.check_sizes(plan.sizes)
+    if request.truth is None and not study.has_prior:
         raise ImproperPrior(NEEDS_TRUTH, "model", "prior")
     with inside("truth"):
         truth = None if request.truth is None else study.complete(read_truth(request.truth, study.model))
@@ -220,7 +222,7 @@ def _model_trial(request: CalibrateRequest, schema: AnyModel, context: Context) 
             return run_batches(batched.under(plan), count, request.chosen_seed(), control)
         return run_one_by_one(study, truth, plan, refit, count, request.chosen_seed(), control)
 
-    return Trial(plan, run, count, warnings, min(largest, LARGEST_SIZE_TRIED))
+    return Trial(plan, run, count, warnings, min(study.largest_size(), LARGEST_SIZE_TRIED))
 
 
 def _describe(plan: Plan, tally: Tally) -> dict[str, Any]:
@@ -253,7 +255,7 @@ def prepare(request: CalibrateRequest, context: Context) -> Work:
     if request.model is not None and request.design is None:
         trial = _model_trial(request, request.model, context)
     elif request.design is not None and request.model is None:
-        trial = _design_trial(request, request.design)
+        trial = _design_trial(request, request.design, context)
     else:
         raise InvalidInput("Give either `model` or `design`.", "model")
     goal = request.solve_for and request.solve_for.goal(trial.plan)

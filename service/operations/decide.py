@@ -7,23 +7,38 @@ from typing import Any, NamedTuple
 
 from engine.control import Control
 from engine.draws import Variable
-from engine.errors import Caveat, InvalidInput
-from engine.families.base import ConjugateModel
+from engine.errors import Caveat, InvalidInput, inside
+from engine.families.base import ConjugateModel, Family
+from engine.families.standardised import StandardisedModel
 from engine.model import Model
 from engine.posterior import Posterior
 from engine.questions.decide import actions
 from engine.questions.decide.estimates import Decision
-from engine.questions.decide.future import observation_of, with_observation
+from engine.questions.decide.future import observation_of, row_variables, with_each_row, with_observation
 from engine.questions.decide.losses import EstimationLoss, ZeroOne
+from engine.samplers.run import Interest
+from engine.simulation.rows import NewRows
+from engine.table import Table
 from service.models.examples import MODEL_EXAMPLES
 from service.models.losses import Loss, Subject, build_loss, check_can_choose
+from service.models.table import TableSchema
 from service.operations.base import Answer, Context, Operation, Work
 from service.operations.predict import NewData
 from service.operations.requests import FitRequest
 from service.operations.results import OperationResult, shared_fields
 from service.schema import ResultSchema
 
+MOST_ROWS = 100_000
 INSTANT_CELLS = 200
+
+
+class NewCases(NewData, TableSchema):
+    """What is known about the data to come: a table, for a model that has one."""
+
+    def size(self, family: Family) -> float:
+        if self.columns or self.rows or self.dataset:
+            raise InvalidInput("This model takes no table in `new`.", "new")
+        return NewData(trials=self.trials, exposure=self.exposure).size(family)
 
 
 class DecideRequest(FitRequest):
@@ -31,7 +46,7 @@ class DecideRequest(FitRequest):
     """What a wrong action costs. By default `squared`, or `zero_one` for a finite model."""
     target: str | None = None
     """An expression for the number to estimate. By default the first parameter, or with `new` the observation."""
-    new: NewData | None = None
+    new: NewCases | None = None
     """Data to come. The observed column's name, or `y` in a conjugate model, then means a future observation."""
 
 
@@ -74,17 +89,23 @@ class DecideResult(Choice, OperationResult):
 
 class Future(NamedTuple):
     variables: tuple[Variable, ...]
-    posteriors: Callable[[Posterior], Iterable[Posterior]]  # one for each row
+    posteriors: Callable[[Posterior, set[str]], Iterable[Posterior]]  # one for each row, with the variables named
 
 
-def _future(new: NewData | None, model: Model, context: Context) -> Future:
+def _future(new: NewCases | None, model: Model, context: Context) -> Future:
     if new is None:
-        return Future((), lambda posterior: [posterior])
+        return Future((), lambda posterior, names: [posterior])
     if isinstance(model, ConjugateModel):
         size = new.size(model.family)
         model.family.predictive(model.posterior, size)  # refuses a model that cannot predict
-        return Future((observation_of(model),), lambda posterior: [with_observation(posterior, model, size)])
-    raise InvalidInput("This model says nothing of the data's location and scale, so cannot predict them.", "new")
+        return Future((observation_of(model),), lambda fit, names: [with_observation(fit, model, size, names)])
+    if isinstance(model, StandardisedModel):
+        raise InvalidInput("This model says nothing of the data's location and scale, so cannot predict them.", "new")
+    with inside("new"):
+        rows = NewRows(model.program(), new.build(context) if new.model_fields_set else Table({}))
+        if rows.axis.size > MOST_ROWS:
+            raise InvalidInput(f"There are {rows.axis.size:,} rows to decide for, and the limit is {MOST_ROWS:,}.")
+    return Future(row_variables(rows, model.variables), lambda fit, names: with_each_row(fit, rows, names))
 
 
 def _choice(decision: Decision, loss: actions.Loss, states: Sequence[str]) -> dict[str, Any]:
@@ -130,9 +151,13 @@ def prepare(request: DecideRequest, context: Context) -> Work:
     check_can_choose(loss)
     states = model.states if ast.unparse(target.syntax) == "state" else ()
 
+    names = actions.names_read(target, loss) | {variable.name for variable in future.variables[:1]}
+    # So that `auto` checks the draws of the target too.
+    interest = Interest(quantities={"target": target} if request.target and not request.new else {})
+
     def work(control: Control) -> Answer:
-        posterior = fit(control)
-        decisions = [actions.decide(each, target, loss) for each in future.posteriors(posterior)]
+        posterior = fit(control, interest)
+        decisions = [actions.decide(each, target, loss) for each in future.posteriors(posterior, names)]
         choices = [_choice(decision, loss, states) for decision in decisions]
         warnings = {warning["message"]: warning for warning in [*posterior.warnings, *_warnings(decisions)]}
         only = choices[0] if len(choices) == 1 else dict.fromkeys(Choice.model_fields)

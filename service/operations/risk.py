@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from engine.control import Control
-from engine.errors import Caveat, InvalidInput, inside
+from engine.errors import Caveat, ImproperPrior, InvalidInput, inside
 from engine.families.base import ConjugateModel
 from engine.families.finite import Finite
 from engine.families.sampling import ScalarSampling, Truth
@@ -20,7 +20,8 @@ from engine.questions.risk.exact import is_summable, rule_risk
 from engine.questions.risk.finite_rules import FiniteProblem, lists_its_actions
 from engine.questions.risk.rules import NAMED, Rule, RuleRisk, compile_estimator
 from engine.questions.risk.simulated import SimulatedProblem, simulated_risks
-from engine.questions.studies import ConjugateStudy, Study, read_truth
+from engine.questions.studies.base import Study, read_truth
+from engine.questions.studies.exact import ConjugateStudy
 from service.methods import Method
 from service.models.categories import Label
 from service.models.losses import Loss, Subject, build_loss, check_can_choose
@@ -107,9 +108,9 @@ def _truths(request: RiskRequest, study: Study, parameter: str, values: list[flo
     for index, value in enumerate(values):
         try:
             truths.append(study.complete(read_truth({**(request.given or {}), parameter: value}, study.model)))
-        except InvalidInput as error:
+        except (InvalidInput, ImproperPrior) as error:
             advice = " The others go in `given`." if len(study.model.variables) > 1 else ""
-            raise InvalidInput(error.detail + advice, "truths", index) from None
+            raise type(error)(error.detail + advice, "truths", index) from None
     return truths
 
 
@@ -153,7 +154,7 @@ def _plan(request: RiskRequest, study: Study, context: Context) -> tuple[list[Ru
     size = request.size or study.size or (1 if is_finite else None)
     if size is None:
         raise InvalidInput("Give the sample `size`.", "size")
-    unfitted.check_size(size, study.largest_size(context.limits))
+    study.check_sizes([size])
     parameter = request.parameter or model.variables[0].element_names[0]
     with inside("parameter"):
         read_truth({parameter: 0}, model)
@@ -168,7 +169,7 @@ def _plan(request: RiskRequest, study: Study, context: Context) -> tuple[list[Ru
         rules = _rules(request, {name: each[..., 0] for name, each in finite.statistics.items()}, loss)
         return rules, values, _finite(finite, rules, values)
 
-    rules = _rules(request, study.example_statistics(), loss)
+    rules = _rules(request, study.example_statistics(size), loss)
     if (
         isinstance(study, ConjugateStudy)
         and is_own_target
@@ -212,7 +213,7 @@ def prepare(request: RiskRequest, context: Context) -> Work:
             | each.details
             for rule, each in zip(rules, risks, strict=True)
         ]
-        warnings = [*ignored, *own, *_warnings(risks, not study.model.has_improper_prior, method == "exact")]
+        warnings = [*ignored, *own, *_warnings(risks, study.has_prior, method == "exact")]
         shared = unfitted.result_fields(request, method, warnings)
         return Answer(shared | {"truths": values, "rules": results, "minimax": None, **problem})
 

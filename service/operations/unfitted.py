@@ -2,24 +2,33 @@
 
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
+from engine import custom
 from engine.control import Control
 from engine.errors import Caveat, InvalidInput, inside
 from engine.families.base import ConjugateModel
 from engine.families.finite import Finite
+from engine.families.standardised import StandardisedModel
+from engine.language.compiler import compile_program
 from engine.limits import Limits
 from engine.model import Model
 from engine.posterior import Posterior
-from engine.questions.studies import Refit, Study, study_of
+from engine.questions.studies.base import Refit, Study
+from engine.questions.studies.exact import ConjugateStudy, StandardisedStudy
+from engine.questions.studies.programs import ProgramStudy
+from engine.table import Table
 from service.methods import Method, is_exact, plan_fit
 from service.models.base import ConjugateSchema, ModelSchema, resolve_prior
+from service.models.custom import CustomModel
 from service.operations.base import Context, OperationRequest
 from service.schema import Count
 
 MOST_REPLICATIONS = 100_000_000
 # By default, as many as take about a second.
 BATCHED_REPLICATIONS, EXACT_REPLICATIONS, SAMPLED_REPLICATIONS = 10_000, 1_000, 200
+PLACEHOLDERS = (1.0, 0.5, 0.0)  # one of them is a value that any usual distribution can take
 
 Size = Annotated[Count, Field(ge=1, le=10**15)]
 Replications = Annotated[Count, Field(ge=2, le=MOST_REPLICATIONS)]
@@ -31,11 +40,35 @@ def result_fields(request: OperationRequest, method: str, warnings: list[Caveat]
     return {"method": method, "seed": request.seed, "warnings": warnings, "diagnostics": {"converged": True}}
 
 
+def _with_observed_columns(schema: CustomModel, context: Context) -> Model:
+    """Observed columns are simulated, so may be left out. Statements compile only with some values in their place."""
+    with inside("data"):
+        table = schema.data.build(context) if schema.data else Table({})
+    drops = schema.data is not None and schema.data.missing == "drop"
+    absent, refusals = [name for name in schema.observed if name not in table.columns], []
+    for value in PLACEHOLDERS if absent else PLACEHOLDERS[:1]:
+        filled = Table({**table.columns, **{name: np.full(table.rows or 1, value) for name in absent}})
+        try:
+            return custom.CustomModel(
+                compile_program(schema.statements, schema.observed, filled, context.limits, drops)
+            )
+        except InvalidInput as error:
+            refusals.append(error)
+    raise refusals[0]
+
+
 def build_study(schema: ModelSchema, context: Context) -> tuple[Study, list[Caveat]]:
     """The model as a source of data. With no data, an improper prior is no fault here."""
     with inside("model"):
+        if isinstance(schema, CustomModel):
+            return ProgramStudy(
+                _with_observed_columns(schema, context), context.limits, has_rows=schema.data is not None
+            ), []
         if not isinstance(schema, ConjugateSchema):
-            return study_of(schema.build(context)), []
+            built = schema.build(context)
+            if isinstance(built, StandardisedModel):
+                return StandardisedStudy(built, context.limits), []
+            return ProgramStudy(built, context.limits), []
         has_data = schema.data is not None and schema.data.checked_size(context) > 0
         family = schema.family()
         with inside("prior"):
@@ -43,13 +76,14 @@ def build_study(schema: ModelSchema, context: Context) -> tuple[Study, list[Cave
     if isinstance(family, Finite):
         family.outcome_probabilities()
     message = "The model's data play no part in this. To plan from what they show, give their posterior as the prior."
-    return study_of(model), [{"code": "data-ignored", "message": message}] if has_data else []
+    return ConjugateStudy(model, context.limits), [{"code": "data-ignored", "message": message}] if has_data else []
 
 
 def plan_refit(study: Study, method: Method | None, limits: Limits) -> Refit:
     """Check that `method` suits the model, and return how each simulated data set is fitted."""
     if isinstance(study.model, ConjugateModel) and not is_exact(method):
         raise InvalidInput("A conjugate model is tried exactly. To try this method, write it as `custom`.", "method")
+    plan_fit(study.model, method, lambda: 0, limits)
 
     def refit(model: Model, seed: int, control: Control) -> Posterior:
         return plan_fit(model, method, lambda: seed, limits, keeps_draws=True)(control)
@@ -59,8 +93,3 @@ def plan_refit(study: Study, method: Method | None, limits: Limits) -> Refit:
 
 def default_replications(study: Study) -> int:
     return EXACT_REPLICATIONS if study.model.is_exact else SAMPLED_REPLICATIONS
-
-
-def check_size(size: int, largest: int) -> None:
-    if size > largest:
-        raise InvalidInput(f"This model's data are simulated row by row, and the limit is {largest:,} rows.", "size")

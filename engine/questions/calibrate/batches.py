@@ -1,6 +1,6 @@
 """Replications in batches, for analyses that depend on the data through a few sufficient statistics.
 
-A batch moves through the looks together, and a replication leaves it on stopping. Each batch has its own stream of
+A batch moves through the looks together, and replications leave it as they stop. Each batch has its own stream of
 random numbers and only its tally is kept, so neither the answer nor the memory depends on how the work is spread.
 """
 
@@ -19,9 +19,10 @@ from engine.families.sampling import Rng, Truth
 from engine.language.expression import Expression
 from engine.questions.calibrate.plan import Findings, Plan, Tally
 from engine.questions.regions import OneElement, intervals
-from engine.questions.studies import select, stand_in
+from engine.questions.studies.base import select, stand_in
 
 BATCH = 25_000  # enough to bury the cost of a NumPy call, and few enough to stay in the cache
+WORTH_PACKING = 0.95  # stopped replications are carried along until those that run fall below this share
 WAVE = 8  # batches between reports of progress
 
 
@@ -86,20 +87,26 @@ def _run_batch(trial: BatchTrial, rng: Rng, count: int, control: Control) -> Tal
     plan, truth = trial.plan, trial.truths(rng, count)
     last = len(plan.sizes) - 1
     looks, verdicts = np.full(count, last), np.zeros(count, dtype=np.int64)
-    running, running_truth, n = np.arange(count), truth, 0
+    members, is_running, member_truth, n = np.arange(count), np.ones(count, dtype=bool), truth, 0
     state = final = None
     for look in range(last + 1) if plan.stop else [last]:
         control.check()
-        state = trial.grow(rng, running_truth, state, n, plan.sizes[look] - n)
+        state = trial.grow(rng, member_truth, state, n, plan.sizes[look] - n)
         final, n = np.empty(state.shape) if final is None else final, plan.sizes[look]
-        if plan.stop and len(stopping := (found := trial.verdicts(look, state)).nonzero()[0]):
-            stopped, going = running[stopping], (found == 0).nonzero()[0]
-            looks[stopped], verdicts[stopped], final[:, stopped] = look, found[stopping], state[:, stopping]
-            running, running_truth, state = running[going], select(running_truth, going), state.take(going, axis=1)
-            if not len(running):
+        if not plan.stop:
+            break
+        found = trial.verdicts(look, state)
+        stopping = ((found != 0) & is_running).nonzero()[0]
+        stopped, is_running[stopping] = members[stopping], False
+        looks[stopped], verdicts[stopped], final[:, stopped] = look, found[stopping], state[:, stopping]
+        if np.count_nonzero(is_running) < WORTH_PACKING * len(members):
+            going = is_running.nonzero()[0]
+            members, is_running, state = members[going], is_running[going], state.take(going, axis=1)
+            member_truth = select(member_truth, going)
+            if not len(members):
                 break
-    assert final is not None
-    final[:, running] = state
+    assert final is not None and state is not None
+    final[:, members[is_running]] = state[:, is_running]
     tally = Tally.empty(plan)
     tally.add(plan, truth, looks, verdicts, trial.judge(looks, final, truth))
     return tally
@@ -109,7 +116,8 @@ def run_batches(trial: BatchTrial, replications: int, seed: int, control: Contro
     def run(batch: int) -> Tally:
         with np.errstate(all="ignore"):  # improper posteriors at early looks give NaN, which stops nothing
             count = min(BATCH, replications - batch * BATCH)
-            return _run_batch(trial, np.random.default_rng([seed, batch]), count, control)
+            # Random numbers take most of the time, and SFC64 makes them a seventh quicker than the default.
+            return _run_batch(trial, np.random.Generator(np.random.SFC64([seed, batch])), count, control)
 
     batches, total = range(math.ceil(replications / BATCH)), Tally.empty(trial.plan)
     for start in batches[::WAVE]:

@@ -13,7 +13,7 @@ from engine.families.sampling import BatchSampling, Rng, ScalarSampling, Truth
 from engine.questions.calibrate.batches import BatchTrial, Region, distinct, groups
 from engine.questions.calibrate.plan import Findings, Flags, Plan
 from engine.questions.decide.losses import mean_of
-from engine.questions.studies import ConjugateStudy
+from engine.questions.studies.exact import ConjugateStudy
 
 PROBES = 128  # statistics whose posterior is worked out at a time, while a boundary is being located
 

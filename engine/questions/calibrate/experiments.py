@@ -25,7 +25,7 @@ from engine.questions.ab_test.arms import Revenue, Value, product_sd, value_of
 from engine.questions.ab_test.tables import Tabulated
 from engine.questions.calibrate.batches import BatchTrial, Region, distinct
 from engine.questions.calibrate.plan import Findings, Plan
-from engine.questions.studies import ConjugateStudy
+from engine.questions.studies.exact import ConjugateStudy
 from engine.summary import SummarySettings
 
 DIFFERENCE, LIFT = Variable("difference"), Variable("lift")

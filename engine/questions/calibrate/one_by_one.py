@@ -15,7 +15,7 @@ from engine.questions.calibrate.plan import Findings, Plan, Tally
 from engine.questions.decide.losses import mean_of
 from engine.questions.quantities import exact_distribution
 from engine.questions.regions import log_probability
-from engine.questions.studies import Refit, Study, select
+from engine.questions.studies.base import Refit, Study, select
 
 Outcome = TypeVar("Outcome")
 

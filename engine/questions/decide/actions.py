@@ -15,6 +15,7 @@ from engine.errors import InvalidInput
 from engine.language.expression import Expression
 from engine.posterior import Posterior
 from engine.questions.decide.estimates import Decision, estimate
+from engine.questions.decide.family_losses import RelativeSquared
 from engine.questions.decide.losses import EstimationLoss
 from engine.questions.decide.outcomes import Assignment, Expected, Outcomes, expected_from_draws, outcomes_of
 from engine.questions.decide.states import States, check_exclusive, expected_losses
@@ -54,6 +55,17 @@ class ExpressionLoss:
 
 
 Loss = EstimationLoss | MatrixLoss | ExpressionLoss
+
+
+def names_read(target: Expression, loss: Loss) -> set[str]:
+    """The variables that a decision depends on."""
+    expressions = [target]
+    if isinstance(loss, ExpressionLoss):
+        expressions.append(loss.expression)
+    elif isinstance(loss, MatrixLoss) and loss.states:
+        expressions += [hypothesis.condition for hypothesis in loss.states.hypotheses]
+    names = {name for expression in expressions for name in expression.names}
+    return names | {loss.parameter} if isinstance(loss, RelativeSquared) else names
 
 
 def decide(posterior: Posterior, target: Expression, loss: Loss) -> Decision:

@@ -33,6 +33,9 @@ class EstimationLoss(ABC):
 
 
 def mean_of(distribution: Distribution) -> Values:
+    if isinstance(distribution, StandardDeviation) and np.ndim(distribution.variance.scale):
+        variance = distribution.variance
+        return mean_of(StandardDeviation(InverseGamma(variance.shape, 1.0))) * np.sqrt(variance.scale)
     mean = distribution.moments()[0]
     return math.nan if mean is None else mean
 

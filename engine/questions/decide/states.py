@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from engine.arrays import Floats
-from engine.errors import EngineError, InvalidInput
+from engine.errors import ImproperPrior, InvalidInput
 from engine.families.base import ConjugatePosterior
 from engine.posterior import Posterior
 from engine.questions.decide.outcomes import Assignment, Expected, expected_from_draws, outcomes_of
@@ -99,9 +99,11 @@ def _log_evidences(posterior: Posterior, hypotheses: Sequence[Hypothesis]) -> tu
             return np.nan_to_num(np.array(logs, dtype=float), nan=-math.inf, neginf=-math.inf), np.zeros(len(points))
     try:
         verdicts = [weigh(posterior, hypotheses[0], other, 0.5) for other in hypotheses[1:]]
-    except EngineError as error:
-        error.path = error.path if error.path[:1] == ("model",) else ("loss", "hypotheses")
-        raise
+    except ImproperPrior:
+        detail = "A point among the hypotheses, or `prior_probabilities`, needs a proper prior on the parameter."
+        raise ImproperPrior(detail, "model", "prior") from None
+    except InvalidInput as error:
+        raise InvalidInput(error.detail, "loss", "hypotheses") from None
     logs = [0.0, *(verdict.log_bayes_factor for verdict in verdicts)]
     if np.isnan(logs).any():
         raise InvalidInput("Too few draws fall in one of these hypotheses to weigh it.", "loss", "hypotheses")

@@ -18,7 +18,7 @@ from engine.questions.decide.states import States, check_exclusive
 from engine.questions.regions import OneElement, crossings
 from engine.questions.risk.rules import Rule, RuleRisk
 from engine.questions.risk.scalar import ScalarProblem
-from engine.questions.studies import stand_in
+from engine.questions.studies.base import stand_in
 
 # Thresholds are looked for between these quantiles of the statistic, under each truth that matters.
 AREAS = np.array([1e-12, 1e-7, 1e-4, 0.003, 0.03, 0.1, 0.25, 0.5])

@@ -8,7 +8,7 @@ from engine.questions.decide.actions import ExpressionLoss, Loss, MatrixLoss
 from engine.questions.risk.choices import hypothesis_risk, listed_action_risk
 from engine.questions.risk.rules import Rule, RuleRisk
 from engine.questions.risk.scalar import ScalarProblem, estimator_risk
-from engine.questions.studies import ConjugateStudy
+from engine.questions.studies.exact import ConjugateStudy
 
 MOST_SEARCHES = 500  # outcomes for each of which a range of actions is searched
 

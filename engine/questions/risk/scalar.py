@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from engine.arrays import Floats
 from engine.control import Control
 from engine.distributions.base import Values
-from engine.distributions.continuous import TINY, Beta
+from engine.distributions.continuous import BELOW_ONE, TINY, Beta
 from engine.distributions.expectation import Expectations
 from engine.families.binomial import Binomial
 from engine.families.normal import NormalMean
@@ -20,14 +21,15 @@ from engine.language.expression import Expression
 from engine.posterior import Posterior, Simulation
 from engine.questions.decide.actions import ExpressionLoss, Loss, decide
 from engine.questions.decide.family_losses import RelativeSquared
-from engine.questions.decide.losses import EstimationLoss, Squared
+from engine.questions.decide.losses import EstimationLoss, Linear, Linex, Squared
 from engine.questions.risk.curves import RiskFunction, highest, search_grid
 from engine.questions.risk.rules import Rule, RuleRisk
-from engine.questions.studies import ConjugateStudy
+from engine.questions.studies.exact import ConjugateStudy
 
 Estimator = Callable[[Floats], Floats]  # of the statistic
 
-MOST_REMEMBERED = 1_000_000  # counts whose Bayes estimates are kept, since every truth asks for many of the same
+KNOT_SPACING = 0.05  # in log odds, which keeps eight digits
+LARGEST_COUNT = 1e15  # of failures before a geometric's successes
 BAYES_RISK_TOLERANCE = 1e-7
 
 
@@ -114,21 +116,32 @@ def _estimator(problem: ScalarProblem, rule: Rule, loss: Loss) -> Estimator:
         belief = family.update(prior, problem.statistics(values))
         return np.where(belief.is_proper, loss.best(belief), math.nan) + np.zeros(len(values))
 
-    return _remembering(bayes) if family.discrete else bayes
+    if not isinstance(loss, EstimationLoss):  # a binomial with few enough outcomes to search for each
+        table = bayes(np.arange(problem.n + 1))
+        return lambda counts: table[counts.astype(int)]
+    if isinstance(prior, Beta) and isinstance(loss, Linear | Linex):
+        return _interpolated(bayes, problem.n if type(family) is Binomial else LARGEST_COUNT, problem.control)
+    return bayes
 
 
-def _remembering(estimator: Estimator) -> Estimator:
-    known, estimates = np.zeros(MOST_REMEMBERED, dtype=bool), np.empty(MOST_REMEMBERED)
+def _interpolated(estimator: Estimator, largest: float, control: Control) -> Estimator:
+    """An estimator of a chance from a count, worked out at some counts only: beta quantiles are slow.
 
-    def remembered(counts: Floats) -> Floats:
-        if counts[-1] >= MOST_REMEMBERED:
-            return estimator(counts)
-        places = counts.astype(int)
-        if len(new := places[~known[places]]):
-            estimates[new], known[new] = estimator(new.astype(float)), True
-        return estimates[places]
+    On the log odds scale it is nearly a line. Counts near either end are all knots, so small samples are exact.
+    """
+    from scipy.interpolate import CubicSpline
 
-    return remembered
+    def position(counts: Floats) -> Floats:
+        return np.log(counts + 1) - np.log(np.maximum(largest - counts, 0) + 1)
+
+    steps = np.round(np.geomspace(1, largest + 1, math.ceil(math.log(largest + 1) / KNOT_SPACING))) - 1
+    knots = np.unique([0, largest, *steps, *(largest - steps)]).clip(0, largest)
+    estimates = []
+    for part in np.array_split(knots, math.ceil(len(knots) / 32)):
+        control.check()
+        estimates.append(estimator(part).clip(TINY, BELOW_ONE))
+    spline = CubicSpline(position(knots), special.logit(np.concatenate(estimates)))
+    return lambda counts: special.expit(spline(position(np.minimum(counts, largest))))
 
 
 def _risk_function(problem: ScalarProblem, estimator: Estimator, loss: Loss) -> RiskFunction:

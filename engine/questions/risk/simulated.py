@@ -18,7 +18,7 @@ from engine.questions.decide.actions import ExpressionLoss, Loss, MatrixLoss, de
 from engine.questions.decide.family_losses import RelativeSquared
 from engine.questions.risk.choices import state_of
 from engine.questions.risk.rules import Rule, RuleRisk
-from engine.questions.studies import Refit, Study
+from engine.questions.studies.base import Refit, Study
 
 
 @dataclass
@@ -82,7 +82,7 @@ def simulated_risks(
     problem: SimulatedProblem, truths: Sequence[Truth], replications: int, seed: int, control: Control
 ) -> list[RuleRisk]:
     """The maximum over all truths cannot be simulated, and is left unknown."""
-    has_prior = not problem.study.model.has_improper_prior and not _has_own_prior(problem.loss)
+    has_prior = problem.study.has_prior and not _has_own_prior(problem.loss)
     cases: list[Truth | None] = [*truths, *[None] * has_prior]
     found = []
     for index, stated in enumerate(cases):
