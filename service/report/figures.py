@@ -9,7 +9,7 @@ from markupsafe import Markup
 from service.report import plots
 from service.report.plots import Curve, Estimate
 from service.report.tables import by_name, by_variable
-from service.report.verdict import Outcome
+from service.report.verdict import Outcome, study_rates
 from service.report.wording import ends_of, level_name
 
 MOST_NAMED_ROWS = 40
@@ -101,26 +101,25 @@ def _actions(outcome: Outcome) -> Iterator[Figure]:
 
 
 def _risk_curves(outcome: Outcome) -> Iterator[Figure]:
+    rules = outcome.result["rules"]
     truths = np.array(outcome.result.get("truths") or outcome.request.get("truths") or [], float)
     order = np.argsort(truths)
     lines = {
         rule["name"]: Curve(truths[order], np.array(rule["risks"], float)[order])
-        for rule in (outcome.result.get("rules") or [])[: len(plots.SERIES)]
+        for rule in rules[: len(plots.SERIES)]
         if len(truths) and len(rule.get("risks") or ()) == len(truths)
     }
     if lines:
-        caption = "Each rule's average loss, were the truth as shown. Lower is better."
-        yield Figure("Risk curves", caption, plots.curves(lines, "the true value", "risk"))
+        caption = "Each rule's average loss at each of the true values asked about. Lower is better."
+        yield Figure(
+            "Risk curves", caption, plots.risk_curves(lines, (outcome.request.get("model") or {}).get("states"))
+        )
+    elif len(rules) > 1:
+        yield from _bars("The rules", "The risk of each in the worst case. Lower is better.", rules, "max_risk")
 
 
 def _rates(outcome: Outcome) -> Iterator[Figure]:
-    names = {
-        "coverage": "the interval holds the truth",
-        "stop_probability": "it stops with a finding",
-        "wrong_stop_probability": "it stops with a wrong finding",
-    }
-    entries = [{"name": name, "probability": outcome.result.get(field)} for field, name in names.items()]
-    yield from _bars("In repeated studies", "How often each thing happens.", entries, "probability")
+    yield Figure("In repeated studies", "How often each thing happens.", plots.bars(study_rates(outcome)))
 
 
 _FIGURES: dict[str, Callable[[Outcome], Iterator[Figure]]] = {

@@ -22,7 +22,8 @@ from service.storage.jobs import JobRow
 from service.storage.storage import Storage
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-SHORT_TABLE = 25  # rows; the main tables go above the plots if they are no longer
+SHORT_TABLE = 25  # rows; longer tables go last
+LEADING_TABLES = 2  # above the plots
 FIT_SECONDS = 5  # for simulating the prior and new data; a plot that needs longer is left out
 
 
@@ -38,14 +39,16 @@ def _template() -> jinja2.Template:
 def render(job: JobRow, storage: Storage, control: Control) -> str:
     outcome = Outcome(job.operation, storage.jobs.request(job.id), storage.jobs.result(job.id))
     tables = result_tables(outcome.result, outcome.level)
+    short = [table for table in tables if len(table.rows) <= SHORT_TABLE]
     finished = datetime.fromtimestamp(job.finished_at, UTC)
     return _template().render(
         title=job.name or BY_NAME["posterior" if job.operation == "sample" else job.operation].summary,
         subtitle=f"{job.operation} job {job.id}, finished {finished:%Y-%m-%d %H:%M} UTC",
         verdict=verdict_on(outcome),
         warnings=outcome.result["warnings"],
-        tables=tables,
-        leading_tables=[table for table in tables[:2] if table.headings and len(table.rows) <= SHORT_TABLE],
+        leading_tables=short[:LEADING_TABLES],
+        minor_tables=short[LEADING_TABLES:],
+        long_tables=[table for table in tables if len(table.rows) > SHORT_TABLE],
         figures=list(_figures(job, outcome, storage, control)),
         question=question_tables(outcome),
         provenance=provenance(outcome.result),

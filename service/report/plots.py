@@ -211,11 +211,15 @@ def bars(heights: Mapping[str, float], are_probabilities: bool = True) -> Figure
 
 
 @_as_svg
-def curves(lines: Mapping[str, Curve], x_label: str, y_label: str) -> Figure:
+def risk_curves(lines: Mapping[str, Curve], states: Sequence[str] | None) -> Figure:
+    """With `states`, the values are their indices, and nothing lies between them."""
     figure = Figure((WIDTH, 3.4))
-    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+    axes = figure.add_subplot(xlabel="the truth", ylabel="risk")
+    if states and len(states) <= MOST_BINS:
+        axes.set_xticks(range(len(states)), [shorten(state, 12) for state in states])
+        axes.margins(x=0.2)
     drawn = [
-        axes.plot(*curve, marker="o" if len(curve.values) < 25 else "", markersize=4)[0] for curve in lines.values()
+        axes.plot(*curve, "o" if states else ".-" if len(curve.values) < 25 else "-")[0] for curve in lines.values()
     ]
     axes.set_ylim(bottom=min(0, axes.dataLim.ymin))
     figure.legend(drawn, list(map(_name, lines)), loc="outside right upper")

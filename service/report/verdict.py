@@ -137,7 +137,7 @@ def _ab_test(outcome: Outcome) -> list[str]:
 
 def _decide(outcome: Outcome) -> list[str]:
     result = outcome.result
-    if result.get("rows"):
+    if len(result.get("rows") or ()) > 1:
         return [f"The best choice for each of the {len(result['rows']):,} rows is below."]
     kind = "estimate" if result.get("action") is None else "action"
     return [f"The best {kind} is {spell(result.get(kind))}, with an expected loss of {spell(result['expected_loss'])}."]
@@ -145,21 +145,34 @@ def _decide(outcome: Outcome) -> list[str]:
 
 def _risk(outcome: Outcome) -> list[str]:
     findings = []
-    for field, measure in [("bayes_risk", "on average over the prior"), ("max_risk", "in the worst case")]:
-        if rules := [rule for rule in outcome.result.get("rules") or () if rule.get(field) is not None]:
-            best = min(rules, key=lambda rule: rule[field])
-            findings.append(f"The rule with the least risk {measure} is {best['name']}, at {number(best[field])}.")
+    rules = outcome.result["rules"]
+    for field, measure in [("bayes_risk", "On average over the prior"), ("max_risk", "In the worst case")]:
+        if known := [rule for rule in rules if rule.get(field) is not None]:
+            best = min(known, key=lambda rule: rule[field])
+            risk = "the least risk," if len(rules) > 1 else "a risk of"
+            findings.append(f"{measure}, the rule {best['name']} has {risk} {number(best[field])}.")
+    for rule in rules[:NAMED_ESTIMATES]:
+        if rule.get("type_1_error") is not None and rule.get("type_2_error") is not None:
+            findings.append(
+                f"The rule {rule['name']} rejects a true null {percent(rule['type_1_error'])} of the time, "
+                f"and keeps a false one {percent(rule['type_2_error'])} of the time."
+            )
     return findings
 
 
+def study_rates(outcome: Outcome) -> dict[str, float]:
+    """How often each thing happened in the studies that `calibrate` simulated."""
+    events = {"coverage": f"The {level_name(outcome.level)} interval holds the truth"}
+    if outcome.request.get("stop_when"):
+        events |= {"stop_probability": "It ends with a finding", "wrong_stop_probability": "It ends with a wrong one"}
+    return {event: outcome.result[field] for field, event in events.items()}
+
+
 def _calibrate(outcome: Outcome) -> list[str]:
-    claims = {
-        "coverage": f"The {level_name(outcome.level)} interval holds the truth",
-        "stop_probability": "The study stops with a finding",
-        "wrong_stop_probability": "It stops with a wrong finding",
-    }
-    shares = {claim: outcome.result.get(field) for field, claim in claims.items()}
-    return [f"{claim} {percent(share)} of the time." for claim, share in shares.items() if share is not None]
+    design = f"The study has a size of {spell(outcome.result['size'])}"
+    if outcome.request.get("stop_when"):
+        design += f", and stops at a probability of {spell(outcome.result['probability'])}"
+    return [f"{design}.", *(f"{event} {percent(rate)} of the time." for event, rate in study_rates(outcome).items())]
 
 
 def _integrate(outcome: Outcome) -> list[str]:

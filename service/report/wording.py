@@ -77,14 +77,21 @@ def spell(value: Any) -> str:
             return f"{value:.12g}" if 0.9999 < value < 1 else number(value)
         case list():
             more = f", … ({len(value):,} in all)" if len(value) > LISTED_VALUES else ""
-            return f"[{', '.join(map(spell, value[:LISTED_VALUES]))}{more}]"
+            return f"[{', '.join(map(_spell_part, value[:LISTED_VALUES]))}{more}]"
         case dict() if is_summary(value):
             return f"{number(value['median'], spread_of(value))} ({interval(value)})"
         case dict():
-            fields = [f"{key}={spell(part)}" for key, part in value.items() if key != "type" and part is not None]
+            fields = [f"{key}={_spell_part(part)}" for key, part in value.items() if key != "type" and part is not None]
             listed = ", ".join(fields[:LISTED_VALUES]) + (", …" if len(fields) > LISTED_VALUES else "")
             return f"{value['type']}({listed})".removesuffix("()") if isinstance(value.get("type"), str) else listed
     return str(value)
+
+
+def _spell_part(value: Any) -> str:
+    """Within a list, where commas already have a meaning."""
+    if isinstance(value, int | float):
+        return spell(value).replace(",", "")
+    return f"({spell(value)})" if isinstance(value, dict) and "type" not in value else spell(value)
 
 
 def heading(field: str) -> str:

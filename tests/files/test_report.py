@@ -80,7 +80,7 @@ def test_risk_curves(client, show):
     body = {"model": {"type": "binomial"}, "size": 9, "loss": {"type": "squared"}, "rules": rules}
     page = show(report(client, "risk", body | {"truths": [0.1, 0.5, 0.9]})[1])
     assert plots_of(page) == ["Risk curves"]
-    assert "in the worst case is minimax, at 0.0156" in page.get_by_label("Verdict").inner_text()
+    assert "In the worst case, the rule minimax has the least risk, 0.0156" in page.get_by_label("Verdict").inner_text()
 
 
 def test_ten_thousand_parameters_make_a_small_page_that_names_the_extremes(client, show):
