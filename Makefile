@@ -15,7 +15,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev
+bench: .venv/installed-dev benchmarks/.venv/installed
 	$(BIN)/python -m benchmarks
 
 openapi: .venv/installed
@@ -26,6 +26,12 @@ generators:
 	$(PYTHON) -m venv tests/clients/.venv
 	tests/clients/.venv/bin/pip install --quiet --requirement tests/clients/requirements.txt
 	npm ci --prefix tests/clients --no-audit --no-fund
+
+# The samplers that bayesd is raced against. They need Python 3.12 or later: `make bench PYTHON=python3.12`.
+benchmarks/.venv/installed: benchmarks/peers.txt
+	$(PYTHON) -m venv --clear benchmarks/.venv
+	benchmarks/.venv/bin/pip install --quiet --requirement $<
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

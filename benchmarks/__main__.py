@@ -5,6 +5,8 @@ import sys
 
 # `soak` takes ten minutes, and runs only when it is named.
 BENCHMARKS = (
+    "race",
+    "scale",
     "exact",
     "decisions",
     "service",

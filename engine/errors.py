@@ -1,7 +1,6 @@
 """The ways in which the engine refuses or gives up, and the warnings that it attaches to answers."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import ClassVar, TypedDict
 
 Path = tuple[str | int, ...]
@@ -57,11 +56,15 @@ class Caveat(TypedDict):
     message: str
 
 
-@contextmanager
-def inside(*path: str | int) -> Iterator[None]:
-    """Put `path` before the path of any refusal raised in the block."""
-    try:
-        yield
-    except EngineError as error:
-        error.path = (*path, *error.path)
-        raise
+class inside:
+    """Put `path` before the path of any refusal raised in the block. A class, as a generator costs four times more."""
+
+    def __init__(self, *path: str | int) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, EngineError):
+            error.path = (*self._path, *error.path)

@@ -101,9 +101,14 @@ def probe_metric(chains: Chains, kind: str) -> Metric:
     for radius in _PROBE_RADII:
         offsets = radius * metric.scale * metric.times_root(members[0].rng.standard_normal((len(members), count, size)))
         points = positions[:, None] + offsets
-        gradients = np.array(chains.map(lambda n, at=points: members[n].workspace.run(at[n])[1], count))
-        chains.steps += count * len(members)
+        gradients = _gradients(chains, points)
         if not np.isfinite(gradients).all():
             return Metric(metric.centre, radius * metric.scale) if radius == _PROBE_RADII[0] else metric
         metric = fit_metric(points, gradients, metric.scale, kind)
     return metric
+
+
+def _gradients(chains: Chains, points: Floats) -> Floats:
+    """At points of shape (chain, point, size)."""
+    chains.steps += points[..., 0].size
+    return np.array(chains.map(lambda number: chains.members[number].workspace.run(points[number])[1], points.shape[1]))

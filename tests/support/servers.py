@@ -35,6 +35,7 @@ class Process:
     """`bayesd serve` or `bayesd worker`, in a process group of its own. Settings are given by their field names."""
 
     def __init__(self, command, data_dir, *, launcher=(sys.executable, "-m", "service"), environment=None, **settings):
+        self.data_dir = data_dir
         self.port = settings.pop("port", None) or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
