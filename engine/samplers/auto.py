@@ -3,10 +3,9 @@
 from engine.control import Control
 from engine.errors import NotConverged, TimeLimit
 from engine.language.program import Program
-from engine.samplers.run import Interest, Run, Sampler, Verdict, judge
+from engine.samplers.run import FAR_APART, Interest, Run, Sampler, Verdict, judge
 
 MOST_ROUNDS = 7
-_FAR_APART = 1.3  # an R-hat that more draws will not mend
 
 
 def until_converged(sampler: Sampler, program: Program, interest: Interest, control: Control) -> tuple[Run, Verdict]:
@@ -34,7 +33,7 @@ def until_converged(sampler: Sampler, program: Program, interest: Interest, cont
 
 
 def _advice(verdict: Verdict, program: Program) -> str:
-    if verdict.r_hat > _FAR_APART:
+    if verdict.r_hat > FAR_APART:
         advice = (
             "The posterior may have separate peaks, or parameters that the data cannot tell apart. "
             "Order a mixture's components with `ordered=True`, fix a sign with `lower=0`, or use tighter priors."

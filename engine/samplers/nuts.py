@@ -12,7 +12,7 @@ from engine.kernels import nuts as kernel
 from engine.language.program import Program
 from engine.samplers.chains import Chains
 from engine.samplers.propriety import ProprietyCheck
-from engine.samplers.run import HIGHEST_R_HAT, LOWEST_ESS, Run, Sampling, Verdict
+from engine.samplers.run import FAR_APART, HIGHEST_R_HAT, LOWEST_ESS, Run, Sampling, Verdict
 from engine.samplers.target import Target
 from engine.samplers.warmup import Warmup, WarmupSettings
 
@@ -51,35 +51,39 @@ class Nuts:
         self._done = self._planned = 0
 
     def run(self) -> Run:
-        sampling, settings = self._sampling, self._settings
-        values = sampling.room_for(self._program, sampling.draws)
-        length = (DEFAULT_WARMUP if sampling.warmup is None else sampling.warmup) * 2**self._restarts
+        sampling = self._sampling
+        self._chains = Chains(Target(self._program), sampling.rngs(), sampling.control, self._advance)
+        return self._tune_and_sample()
+
+    def _tune_and_sample(self) -> Run:
+        sampling, chains = self._sampling, self._chains
+        self._values = sampling.room_for(self._program, sampling.draws)
+        length = DEFAULT_WARMUP if sampling.warmup is None else sampling.warmup
+        if self._restarts:
+            length = max(length, DEFAULT_WARMUP) * 2**self._restarts
         self._plan(length + sampling.draws, "warm-up")
-        # The last resort is the model as written, in case its effects' coordinates are the trouble.
-        target = Target(self._program, standardise=self._restarts < len(_RETRY_ACCEPTANCES))
-        self._chains = Chains(target, sampling.rngs(self._restarts), sampling.control, self._advance)
-        first = self._chains.members[0]
-        propriety = ProprietyCheck(target, first.workspace)
-        tuning = WarmupSettings(length, *settings, is_fixed=sampling.warmup is not None, is_cautious=self._restarts > 0)
-        self._warmup = Warmup(self._chains, tuning, propriety)
+        is_fixed = sampling.warmup is not None and not self._restarts
+        tuning = WarmupSettings(length, *self._settings, is_fixed=is_fixed, is_cautious=self._restarts > 0)
+        self._warmup = Warmup(chains, tuning, ProprietyCheck(chains.target, chains.members[0].workspace))
         self._motion = self._warmup.run()
         self._phase = "sampling"
-        self._values, self._reports = values, self._sample(values)
+        self._reports = self._sample(self._values)
         return self._outcome()
 
     def retry(self, verdict: Verdict) -> Run | None:
         self._reason = verdict.doubts[0]["message"]
-        have = self._values.shape[2]
-        is_slow = not verdict.has_doubt("divergences", "stuck-chain") and verdict.r_hat < _WORTH_CONTINUING
-        if is_slow or have < LOWEST_ESS // 2:  # so few draws cannot show what is wrong
+        is_rough = verdict.has_doubt("divergences", "stuck-chain")
+        too_few_to_tell = self._values.shape[2] < LOWEST_ESS // 2
+        # Retuning mends a bad fit once, but after that only more draws can help chains that mix slowly.
+        if too_few_to_tell or (not is_rough and verdict.r_hat < (FAR_APART if self._restarts else _WORTH_CONTINUING)):
             return self._continue(verdict)
-        if self._restarts == len(_RETRY_ACCEPTANCES):
+        if self._restarts >= (len(_RETRY_ACCEPTANCES) if is_rough else 2):
             return None
-        acceptance = _RETRY_ACCEPTANCES[self._restarts if verdict.has_doubt("divergences") else 0]
+        acceptance = _RETRY_ACCEPTANCES[self._restarts if is_rough else 0]
         self._settings = self._settings._replace(target_acceptance=max(acceptance, self._settings.target_acceptance))
         self._restarts += 1
         del self._values
-        return self.run()
+        return self._tune_and_sample()
 
     def _continue(self, verdict: Verdict) -> Run | None:
         elements, chains, have = self._values.shape

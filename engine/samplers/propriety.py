@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from engine.arrays import Floats
+from engine.arrays import Floats, Integers
 from engine.errors import ImproperPosterior
 from engine.graph.tape import Workspace
 from engine.samplers.target import Target
@@ -48,26 +48,26 @@ class ProprietyCheck:
         """Look far out along the likeliest coordinates, and along the way that the point has come from the origin."""
         reach = np.maximum(np.abs(point), 100 * scale)
         chosen = self._suspects[np.argsort(-reach[self._suspects], kind="stable")[:_MOST_PROBED]]
-        rays = [*product(chosen[:, None], (1.0, -1.0))]
+        rays: list[tuple[Integers, Floats]] = []  # coordinates, and their values at each probe
+        for at, sign in product(chosen[:, None], (1.0, -1.0)):
+            if not self._is_log[at[0]]:
+                rays.append((at, sign * reach[at] * _PROBES[:, None]))
+            # One declared flat on the whole line may be a log all the same, and overflow at the probes above.
+            if self._is_log[at[0]] or abs(point[at[0]]) + 20 * scale[at[0]] < _LOG_PROBES[0]:
+                rays.append((at, sign * _LOG_PROBES[:, None]))
         linear = self._suspects[~self._is_log[self._suspects]]
-        if len(linear) > 1:
-            rays.append((linear, 0.0))
-        if not rays:
-            return
-        points = np.tile(point, (len(rays), len(_PROBES), 1))
-        for ray, (coordinates, sign) in zip(points, rays, strict=True):
-            if self._is_log[coordinates[0]]:
-                ray[:, coordinates] = sign * _LOG_PROBES[:, None]
-            else:
-                ray[:, coordinates] = _PROBES[:, None] * (sign * reach if sign else point)[coordinates]
-        log_masses = self._workspace.run(points.reshape(-1, len(point)))[0].reshape(len(rays), -1)
-        for log_mass, (coordinates, _) in zip(log_masses, rays, strict=True):
-            if not self._is_log[coordinates[0]]:  # a density like 1/x has the same mass in every decade
-                log_mass += np.log(_PROBES)
-            if np.isfinite(log_mass).all() and np.diff(log_mass).min() > -_LEVEL:
-                raise self._refusal(coordinates, "the density does not fall away however far out it is followed")
+        if len(linear) > 1 and np.any(point[linear]):
+            rays.append((linear, point[linear] * _PROBES[:, None]))
+        for at, values in rays:
+            points = np.tile(point, (len(values), 1))
+            points[:, at] = values
+            log_mass = self._workspace.run(points)[0]
+            if not self._is_log[at[0]]:  # a density like 1/x has the same mass in every decade
+                log_mass += np.log(np.abs(values).max(axis=1))
+            if log_mass.min() > -np.inf and np.diff(log_mass).min() > -_LEVEL:
+                raise self._refusal(at, "the density does not fall away however far out it is followed")
 
-    def _refusal(self, coordinates: np.ndarray, reason: str) -> ImproperPosterior:
+    def _refusal(self, coordinates: Integers, reason: str) -> ImproperPosterior:
         names = ", ".join(f"`{name}`" for name in dict.fromkeys(self._names[at] for at in coordinates.tolist()))
         return ImproperPosterior(
             f"The posterior looks improper in {names}: {reason}. Replace the flat prior with a proper one, "

@@ -21,6 +21,7 @@ from engine.summary import Summary, SummarySettings
 # From Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
 HIGHEST_R_HAT = 1.01
 LOWEST_ESS = 400
+FAR_APART = 1.3  # an R-hat that more draws will not mend
 
 _ROUNDING = 1e-13  # a value that varies less than this, relative to its size, is a constant such as sum(weights)
 

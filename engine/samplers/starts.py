@@ -22,6 +22,11 @@ _MOST_GRADIENTS = 400  # of one climb; NUTS finishes what is left
 _FEWEST_PER_CALL = 50  # a call starts with no memory of the curvature
 _TOLERANCE = 0.01
 _TURNS = 2
+_SCOUT_RADII = (2.0, 2.0, 8.0)  # each gives a start and its mirror image
+_SCOUT_GRADIENTS = 100
+_CYCLES_WORTH_SCOUTING = 300_000
+_SAME_PEAK = 4.0  # sds apart
+_LOWEST_PEAK = 15.0  # in log density below the highest; warm-up weighs the peaks properly
 _PROBE_RADII = (1e-4, 0.05, 1.0)  # in the sds found by the round before
 _MOST_PROBES = 32  # a chain
 
@@ -46,15 +51,44 @@ def climb(workspace: Workspace, metric: Metric, most_gradients: int, tolerance: 
         packed[0, : len(point)] = point
 
 
-def approach(chains: Chains) -> Floats:
-    """Move the chains to where the posterior is. Returns their log densities."""
+def approach(chains: Chains, kind: str) -> Metric:
+    """Move the chains to where the posterior is, and return a metric of this kind for them."""
+    if chains.target.is_latent.any():
+        _take_turns(chains)
+        return _probe_metric(chains, kind)
+    highest = _climb_all(chains, ~chains.target.is_latent).max()
+    metric = _probe_metric(chains, kind)
+    if chains.members[0].cycles_per_step < _CYCLES_WORTH_SCOUTING:
+        _scout(chains, metric, highest)
+    return metric
+
+
+def _scout(chains: Chains, metric: Metric, highest: float) -> None:
+    """Climb from more starts, and put a chain on any other peak that matters, for R-hat to see.
+
+    Four chains alone would all find the same one of two equal peaks one time in eight.
+    """
+    first, *others = chains.members
+    size = chains.target.size
+    for radius in _SCOUT_RADII:
+        start = first.rng.uniform(-radius, radius, size)
+        for point in (start, -start):
+            summit = climb(first.workspace, Metric(point, np.ones(size)), _SCOUT_GRADIENTS, _TOLERANCE, chains.control)
+            chains.steps += summit.gradients
+            if summit.log_density > highest - _LOWEST_PEAK and summit.gradients < _SCOUT_GRADIENTS:
+                places = metric.whiten(np.vstack([chains.positions, summit.point]))
+                is_near = np.square(places[:, None] - places[:-1]).sum(axis=-1) < _SAME_PEAK**2
+                spare = [chain for number, chain in enumerate(others, 1) if is_near[number, :number].any()]
+                if spare and not is_near[-1].any():
+                    spare[-1].position = summit.point
+
+
+def _take_turns(chains: Chains) -> None:
     target, first = chains.target, chains.members[0]
     is_latent = target.is_latent
     for chain in chains.members:
         for effect in target.effects:
             chain.position[effect.coordinates] = 0.0
-    if not is_latent.any():
-        return _climb_all(chains, ~is_latent)
     _climb_all(chains, ~is_latent & ~target.sets_spread)
     for _ in range(_TURNS):
         _climb_all(chains, is_latent)
@@ -63,8 +97,7 @@ def approach(chains: Chains) -> Floats:
             for chain, position in zip(chains.members, moved, strict=True):
                 chain.position = position
             _scatter_effects(chains)
-        log_densities = _climb_all(chains, ~is_latent)
-    return log_densities
+        _climb_all(chains, ~is_latent)
 
 
 def _scatter_effects(chains: Chains) -> None:
@@ -90,7 +123,7 @@ def _climb_all(chains: Chains, is_free: np.ndarray) -> Floats:
     return np.array([summit.log_density for summit in summits])
 
 
-def probe_metric(chains: Chains, kind: str) -> Metric:
+def _probe_metric(chains: Chains, kind: str) -> Metric:
     """Fit a metric to the gradients at random points around the chains, ever further out."""
     positions, members = chains.positions, chains.members
     size = positions.shape[1]

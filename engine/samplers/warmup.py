@@ -12,7 +12,7 @@ from engine.samplers.chains import Chains, Window
 from engine.samplers.metric import Metric, Misfit, fit_metric, fit_scale
 from engine.samplers.propriety import ProprietyCheck
 from engine.samplers.refitting import refit_effects
-from engine.samplers.starts import approach, probe_metric
+from engine.samplers.starts import approach
 
 _SHORTEST_WINDOW = 8
 _EARLY_DEPTH = 4  # deep trees under a poor metric cost more than they teach
@@ -20,7 +20,7 @@ _POINTS_TO_REFIT = 3  # from each chain
 _METRIC_SHARES = (0.1, 0.13, 0.2, 0.3)  # of the warm-up, for each window; the rest is for the step size alone
 _WALKING_SHARE = 0.2  # more, for a cautious start
 _MOST_EXTENSION = 4  # times the planned length, for chains that are slow to settle
-_NEGLIGIBLE_LOG_MASS = 25  # a chain in a peak this far below another's is moved; noise adds to the margin
+_NEGLIGIBLE_LOG_MASS = 8  # a chain in a peak this far below another's is moved; noise adds to the margin
 
 # Of the worst coordinate's misfit.
 _AS_GOOD_AS_NORMAL = 0.04  # further windows have nothing to add
@@ -34,7 +34,7 @@ class WarmupSettings(NamedTuple):
     max_depth: int
     metric: str
     is_fixed: bool = False  # otherwise it ends early if it can, and runs on if it must
-    is_cautious: bool = False  # after a failure: no climbing, and no quarter turns
+    is_cautious: bool = False  # for chains that have run and failed: no climbing, and no quarter turns
 
 
 class Warmup:
@@ -50,10 +50,10 @@ class Warmup:
         length, first = self.settings.length, self.chains.members[0]
         motion = Motion(self.settings.max_depth)
         if self.settings.is_cautious:
-            self._walk_in(int(length * _WALKING_SHARE))
+            self._start_again(int(length * _WALKING_SHARE))
         else:
-            approach(self.chains)
-            self._share(self.chains.positions, probe_metric(self.chains, self.settings.metric), 0.7)
+            metric = approach(self.chains, self.settings.metric)
+            self._share(self.chains.positions, metric, 0.7)
         if length >= 5 * _SHORTEST_WINDOW:
             windows = [int(length * share) for share in _METRIC_SHARES]
             misfit = self._fit_metric(windows)
@@ -78,20 +78,31 @@ class Warmup:
             chain.move(position, metric)
             chain.restart_step_size(min(max(step_size, 0.05), 1.2), is_rough=True)
 
-    def _walk_in(self, length: int) -> None:
-        """By short windows of NUTS, each chain with a diagonal metric of its own: slower than climbing, but warier."""
-        members, positions = self.chains.members, self.chains.positions
+    def _start_again(self, length: int) -> None:
+        """Bring new chains in, in case the old ones were trapped; but keep each old one that is somewhere that matters.
+
+        Otherwise enough new starts would at last agree on one of several peaks, and pass every check.
+        """
+        members, motion = self.chains.members, Motion(min(_EARLY_DEPTH + 1, self.settings.max_depth))
+        old = self._window(2 * _SHORTEST_WINDOW, motion)
+        old_scales = _own_scales(old, members[0].metric.scale)
+        positions = np.array([self.chains.target.start(chain.workspace, chain.rng) for chain in members])
         scales = np.abs(members[0].workspace.run(positions)[1]).clip(1.0, 1e100) ** -0.5
         remaining = 1 + length // _SHORTEST_WINDOW
-        while True:
-            for chain, position, scale in zip(members, positions, scales, strict=True):
-                chain.move(position, Metric(position, scale))
-                chain.restart_step_size(min(max(chain.step_size, 0.05), 1.0), is_rough=True)
-            if not remaining:
-                return
-            window = self._window(_SHORTEST_WINDOW, Motion(min(_EARLY_DEPTH + 1, self.settings.max_depth)))
-            positions, scales = window.positions[:, -1], _own_scales(window, scales)
-            remaining -= not (_is_climbing(window) and self._extend(_SHORTEST_WINDOW))
+        while remaining:  # by NUTS, each with a diagonal metric of its own: slower than climbing, but warier
+            self._go_apart(positions, scales)
+            new = self._window(_SHORTEST_WINDOW, motion)
+            positions, scales = new.positions[:, -1], _own_scales(new, scales)
+            remaining -= not (_is_climbing(new) and self._extend(_SHORTEST_WINDOW))
+        old_masses = _log_masses(old, old_scales)
+        best = max(old_masses.max(), _log_masses(new, scales).max())
+        is_kept = (old_masses > best - _margin(old))[:, None]
+        self._go_apart(np.where(is_kept, old.positions[:, -1], positions), np.where(is_kept, old_scales, scales))
+
+    def _go_apart(self, positions: Floats, scales: Floats) -> None:
+        for chain, position, scale in zip(self.chains.members, positions, scales, strict=True):
+            chain.move(position, Metric(position, scale))
+            chain.restart_step_size(min(max(chain.step_size, 0.05), 1.0), is_rough=True)
 
     def _fit_metric(self, lengths: list[int]) -> Misfit:
         first, has_effects = self.chains.members[0], bool(self.chains.target.effects)
@@ -178,10 +189,18 @@ def _own_scales(window: Window, fallback: Floats) -> Floats:
     return fit_scale(x, g, fallback)
 
 
+def _log_masses(window: Window, scales: Floats) -> Floats:
+    """Roughly, how much of the posterior is around each chain: its height times its width."""
+    log_density = window.reports[..., LOG_DENSITY]
+    return log_density[:, log_density.shape[1] // 2 :].mean(axis=1) + np.log(scales).sum(axis=1)
+
+
+def _margin(window: Window) -> float:
+    return _NEGLIGIBLE_LOG_MASS + 3 * _noise(window)
+
+
 def _without_strays(window: Window, scale: Floats) -> Floats:
     """The chains' last positions. One that has come to rest in a peak with next to no mass joins the best."""
-    log_density = window.reports[..., LOG_DENSITY]
-    half = log_density.shape[1] // 2
-    log_masses = log_density[:, half:].mean(axis=1) + np.log(_own_scales(window, scale)).sum(axis=1)
-    is_stray = ~_rising(window) & (log_masses < log_masses.max() - _NEGLIGIBLE_LOG_MASS - 5 * _noise(window))
+    log_masses = _log_masses(window, _own_scales(window, scale))
+    is_stray = ~_rising(window) & (log_masses < log_masses.max() - _margin(window))
     return np.where(is_stray[:, None], window.positions[log_masses.argmax(), -1], window.positions[:, -1])
