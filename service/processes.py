@@ -44,8 +44,8 @@ class PoolProcess:
     can break the pool for all.
     """
 
-    def __init__(self, settings: Settings, cores: CoreShare) -> None:
-        self._arguments = (settings, cores)
+    def __init__(self, settings: Settings, cores: CoreShare, needs_kernels: bool = True) -> None:
+        self._arguments = (settings, cores, needs_kernels)
         self._pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPool:
@@ -97,7 +97,7 @@ def _cause_of_death(exit_code: int) -> str:
 _surroundings: tuple[Storage, Control]
 
 
-def _initialise(settings: Settings, cores: CoreShare) -> None:
+def _initialise(settings: Settings, cores: CoreShare, needs_kernels: bool) -> None:
     global _surroundings
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Pebble's handler would wait for a kernel to return
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -105,9 +105,10 @@ def _initialise(settings: Settings, cores: CoreShare) -> None:
     os.nice(NICENESS)
     with contextlib.suppress(OSError):  # on Linux, lose a job rather than the server when memory runs out
         Path("/proc/self/oom_score_adj").write_text("1000")
-    import service.jobs.tasks  # noqa: F401  so that the first task does not wait for it
+    if needs_kernels:
+        import service.jobs.tasks  # noqa: F401  so that the first task does not wait for it
 
-    warm_up()
+        warm_up()
     _surroundings = Storage(settings), Control(threads=cores.threads)
     if settings.max_job_memory_bytes:
         resource.setrlimit(resource.RLIMIT_DATA, (settings.max_job_memory_bytes,) * 2)

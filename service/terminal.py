@@ -26,6 +26,7 @@ from engine.table import Table
 from engine.warm_up import warm_up
 from service.answering import time_limit
 from service.datasets.options import ReadOptions
+from service.datasets.reading import read_table
 from service.encoding import draws_by_name, parse, to_json
 from service.operations.base import Operation, StoredFit
 from service.problems import Problem, as_problem, invalid_request, not_found
@@ -52,8 +53,6 @@ class LocalFiles:
     _tables: dict[str, Table] = field(default_factory=dict)
 
     def dataset(self, dataset_id: str) -> Table:
-        from service.datasets.reading import read_table
-
         if dataset_id not in self._tables:
             name, _, query = dataset_id.partition("?")
             path = self.folder / name

@@ -43,8 +43,8 @@ def read_csv(path: Path, options: ReadOptions, limits: Limits) -> Reading:
             return _CsvFile(file, layout, options, limits).read()
     except UnicodeError:
         raise InvalidInput(
-            f"The file is neither Parquet nor text in {options.encoding}. Save it as CSV UTF-8, or name its encoding: "
-            "Excel's plain CSV is often encoding=windows-1252, and its Unicode Text is encoding=utf-16."
+            f"The file is neither whole Parquet nor text in {options.encoding}. Save it as CSV UTF-8, or name its "
+            "encoding: Excel's plain CSV is often encoding=windows-1252, and its Unicode Text encoding=utf-16."
         ) from None
     except csv.Error as error:
         raise InvalidInput(f"The file is not valid CSV ({error}). Is a quotation mark left open?") from None

@@ -22,9 +22,7 @@ def read_parquet(path: Path, options: ReadOptions, limits: Limits) -> Reading:
     try:
         return _read(pl.scan_parquet(path, glob=False), options, limits)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        raise InvalidInput(
-            "The file begins as Parquet but is damaged or cut short. With curl, send it by --data-binary, not --data."
-        ) from None
+        raise InvalidInput("The Parquet file is damaged. With curl, send it by --data-binary, not --data.") from None
 
 
 def _read(file: pl.LazyFrame, options: ReadOptions, limits: Limits) -> Reading:

@@ -5,21 +5,18 @@ import tempfile
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import fastapi
-import numpy as np
 from fastapi import APIRouter, Query, Request, Response
 
-from engine.control import Control
-from engine.table import Column, Labels
+from service.datasets.ingest import ingest
 from service.datasets.options import ReadOptions
 from service.http.dependencies import TheCaller, TheRuntime
 from service.http.messages import json_reply, stream_body
 from service.operations.results import ResultWarning
 from service.problems import from_status
 from service.schema import ResultSchema
-from service.storage.storage import Storage
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
@@ -94,27 +91,8 @@ async def upload_dataset(
         async for piece in stream_body(request, runtime.settings, "max_dataset_bytes"):
             await asyncio.to_thread(file.write, piece)
         await asyncio.to_thread(file.flush)
-        # On a thread whatever its size, since Polars releases the GIL.
-        dataset = await runtime.submissions.run(request, partial(_store, Path(file.name), options, caller.owner), 0)
+        dataset = await runtime.submissions.run(request, partial(ingest, Path(file.name), options, caller.owner), 0)
     return json_reply(dataset, 201, {"Location": f"{router.prefix}/{dataset['id']}"})
-
-
-def _store(path: Path, options: ReadOptions, owner: str, storage: Storage, control: Control) -> dict[str, Any]:
-    from service.datasets.reading import read_table
-
-    table, warnings = read_table(path, options, storage.settings.limits)
-    columns = [{"name": name, **_describe(column)} for name, column in table.columns.items()]
-    control.check()  # a caller who has left would never learn the id
-    dataset_id = storage.datasets.add(owner, table, {"rows": table.rows, "columns": columns, "warnings": warnings})
-    return storage.datasets.describe(owner, dataset_id)
-
-
-def _describe(column: Column) -> dict[str, Any]:
-    if isinstance(column, Labels):
-        return {"type": "label", "missing": np.count_nonzero(column.codes < 0), "levels": len(column.names)}
-    if column.ndim == 2:
-        return {"type": "matrix", "missing": np.count_nonzero(np.isnan(column).any(axis=1)), "width": column.shape[1]}
-    return {"type": "number", "missing": np.count_nonzero(np.isnan(column))}
 
 
 @router.get("", operation_id="list_datasets", summary="List datasets", response_model=DatasetList)

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from tests.support.clients import local_client
+from tests.support.servers import ROOT
 
 SALES = "shop;price;sold\nnorth;2,5;31\nsouth;2,9;\nnorth;3,1;19\n"
 
@@ -30,6 +31,12 @@ def test_a_parquet_list_column_is_a_matrix(client):
     pl.DataFrame({"X": [[1, 2, 3], [4, 5, 6]]}).write_parquet(file)
     dataset = client.post("/v1/datasets", content=file.getvalue()).json()
     assert dataset["columns"] == [{"name": "X", "type": "matrix", "missing": 0, "width": 3}]
+
+
+def test_a_damaged_parquet_file_that_aborts_polars_leaves_the_server_running(server):
+    reply = server.client.post("/v1/datasets", content=(ROOT / "tests/files/damaged.parquet").read_bytes())
+    assert (reply.status_code, "damaged" in reply.json()["detail"]) == (422, True)
+    assert server.is_ready()
 
 
 def test_the_advice_in_a_refusal_can_be_pasted_into_the_address(client):
