@@ -8,7 +8,7 @@ from tests.support.postgresql import PROGRAMS, PostgreSQL
 def postgresql():
     if PROGRAMS is None:
         pytest.skip("PostgreSQL is not installed")
-    with PostgreSQL() as server:
+    with PostgreSQL(fsync=False) as server:  # the tests crash processes, never the machine
         yield server
 
 

@@ -16,7 +16,8 @@ PROGRAMS = next((Path(program).resolve().parent for program in _CANDIDATES if pr
 
 
 class PostgreSQL:
-    def __init__(self):
+    def __init__(self, fsync=True):
+        self._fsync = fsync
         self._folder = Path(tempfile.mkdtemp())
         self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         self._port = free_port()
@@ -29,7 +30,7 @@ class PostgreSQL:
         subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
 
     def start(self):
-        options = f"-p {self._port} -k {self._folder} -h 127.0.0.1"
+        options = f"-p {self._port} -k {self._folder} -h 127.0.0.1 -c fsync={self._fsync}"
         self._run("pg_ctl", "-o", options, "-l", self._folder / "log", "start")
 
     def crash(self):
