@@ -1,6 +1,7 @@
 """A model with its data: what operations hold before any inference is done."""
 
 import ast
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -33,6 +34,14 @@ class Observations(NamedTuple):
 class MaximumLikelihood(NamedTuple):
     log_likelihood: float  # with every constant that the evidence has
     parameters: int  # how many are free
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.parameters - self.log_likelihood)
+
+    def bic(self, size: float) -> float:
+        """NaN if it needs the number of observations, and that is not known."""
+        return (self.parameters and self.parameters * math.log(size)) - 2 * self.log_likelihood
 
 
 class Stated(NamedTuple):

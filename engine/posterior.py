@@ -1,5 +1,6 @@
 """The one idea of a posterior that every question is asked of, whether it is exact or made of draws."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -19,6 +20,7 @@ from engine.summary import Summary, SummarySettings
 # Independent draws are cheap, so unless told how many, an exact posterior takes as many as fit this many values.
 AFFORDABLE_VALUES = 200_000
 FEWEST_DRAWS, MOST_DRAWS = 1_000, 25_000  # a chain
+PRIOR_SEED_OFFSET = 2**53  # past any request's seed
 
 
 class Simulation(NamedTuple):
@@ -32,7 +34,7 @@ class Simulation(NamedTuple):
 
     def apart(self) -> "Simulation":
         """The same settings, with random numbers independent of these and of any request's own."""
-        return self._replace(seed=lambda: self.seed() + 2**53)
+        return self._replace(seed=lambda: self.seed() + PRIOR_SEED_OFFSET)
 
 
 class Contrast(NamedTuple):
@@ -89,9 +91,18 @@ class Posterior(ABC):
         """The same model before any data, or None if that is improper."""
         return None
 
-    def elpd_loo(self) -> float | None:
-        """The sum of each observation's log predictive density given all the others, if it is known."""
+    def leave_one_out(self) -> Floats | None:
+        """Each observation's log predictive density given all the others, if that is known exactly."""
         return None
+
+    def standard_error(self, terms: Floats) -> float:
+        """Of the mean of one term for each draw; or, by (chain, draw), for each of some run of the draws."""
+        if self.independent or not np.ptp(terms):
+            return float(terms.std() / math.sqrt(terms.size))
+        chains = terms.reshape(1, len(self.draws.values[0]), -1)
+        summaries = summarise_draws(Draws((Variable("x", bounded=True),), chains), SummarySettings(), self.control)
+        error = summaries.summaries["x"].get("mcse")
+        return math.nan if error is None else error
 
     def details(self) -> dict[str, Any]:
         """What else a result reports: `prior` and `posterior` as hyperparameters, `map`, `mle` and the like."""
@@ -174,11 +185,11 @@ class ExactPosterior(Posterior):
         return summaries
 
 
-def check_stored_values(values: int, limits: Limits) -> None:
+def check_stored_values(values: int, limits: Limits, field: str = "method") -> None:
     if values > limits.stored_values:
         raise TooManyValues(
             f"Draws × parameters comes to {values:,}, and the limit is {limits.stored_values:,}. Ask for fewer draws.",
-            "method",
+            field,
         )
 
 

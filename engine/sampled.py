@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from engine.arrays import Floats
 from engine.diagnostics.summaries import DrawSummaries
 from engine.draws import Draws
+from engine.graph.nodes import Node
 from engine.language.program import Program
 from engine.posterior import Posterior
 from engine.samplers.auto import until_converged
@@ -37,6 +39,11 @@ class SampledPosterior(Posterior):
 
     def rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.sampling.seed, stream])
+
+    def parameter_values(self) -> dict[Node, Floats]:
+        """Each parameter's draws, as graphs are evaluated on them: by its node, and of shape (element, draw)."""
+        by_name = self.draws.by_variable
+        return {p.value.node: by_name[p.name].reshape(p.value.node.size, -1) for p in self.program.parameters}
 
     def summarise(self, settings: SummarySettings) -> dict[str, Summary]:
         known = self.known_summaries.get(_key(settings))

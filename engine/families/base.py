@@ -221,7 +221,7 @@ class ConjugatePosterior(ExactPosterior):
         before = ConjugateModel(self.family, self.model.prior, self.family.no_data)
         return ConjugatePosterior(before, self.simulation.apart())
 
-    def elpd_loo(self) -> float | None:
+    def leave_one_out(self) -> Floats | None:
         observations = self.model.observations()
         if observations.form != "values" or not 1 < observations.size == len(observations.values):
             return None
@@ -236,7 +236,7 @@ class ConjugatePosterior(ExactPosterior):
         terms = predictive.log_density(observations.values)
         if observations.censored is not None:
             terms = np.where(observations.censored, predictive.log_sf(observations.values), terms)
-        return float(terms.sum())
+        return terms
 
     def details(self) -> dict[str, Any]:
         return {"posterior": self.belief.describe()}

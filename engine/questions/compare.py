@@ -2,29 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from engine.arrays import Floats
 from engine.distributions.categorical import Categorical
 from engine.errors import Caveat, InvalidInput
-from engine.model import UNSTATED, Model, Observations
-
-
-class Criteria(NamedTuple):
-    """Lower is better. None if the likelihood has no peak, or the number of observations is not known."""
-
-    bic: float | None
-    aic: float | None
-
-
-def information_criteria(model: Model, observations: Observations) -> Criteria:
-    peak = model.maximum_likelihood()
-    if peak is None:
-        return Criteria(None, None)
-    deviance, size = -2 * peak.log_likelihood, observations.size if peak.parameters else 1
-    return Criteria(deviance + peak.parameters * math.log(size) if size > 0 else None, deviance + 2 * peak.parameters)
+from engine.model import UNSTATED, Observations
 
 
 def check_same_observations(observations: Sequence[Observations]) -> list[Caveat]:

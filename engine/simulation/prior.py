@@ -29,7 +29,7 @@ def draw_prior(
     fixed = {name for name, values in given.items() if not np.isnan(values).any()}
     if any(each.name not in fixed and (program.targets or not each.law.proper) for each in program.parameters):
         raise ImproperPrior("Values cannot be drawn from a prior that is flat or has a `target` term.", "model")
-    laws = [_prior_law(parameter, program) for parameter in program.parameters]
+    laws = [prior_law(parameter, program) for parameter in program.parameters]
     kept: list[Floats] = []
     for _ in range(_MOST_ROUNDS):
         inputs: dict[Node, Floats] = {}
@@ -54,7 +54,7 @@ def draw_prior(
     raise InvalidInput("Hardly any draw from the prior is in order and in range, so it cannot be simulated.", "model")
 
 
-def _prior_law(parameter: Parameter, program: Program) -> Law:
+def prior_law(parameter: Parameter, program: Program) -> Law:
     """Within the bounds that its use as an sd or the like sets, but not those that the observed values set."""
     law, node = parameter.law, parameter.value.node
     of_data = [observation.law.bounds for observation in program.observations]

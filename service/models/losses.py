@@ -13,7 +13,7 @@ from engine.language.expression import Expression
 from engine.model import Model
 from engine.questions.decide import actions, family_losses, losses
 from engine.questions.decide.states import States
-from engine.questions.hypotheses import read_hypothesis
+from engine.questions.support import read_hypothesis
 from engine.table import number_label
 from service.models.categories import Label
 from service.models.numbers import Many, Real, Share, check_distinct, check_length, matrix, shares

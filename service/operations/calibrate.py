@@ -16,9 +16,9 @@ from engine.questions.calibrate.experiments import DIFFERENCE, LIFT, ExperimentT
 from engine.questions.calibrate.one_by_one import run_one_by_one
 from engine.questions.calibrate.plan import Plan, Side, StopRule, Tally, proportion
 from engine.questions.calibrate.search import Goal, Run, solve
-from engine.questions.hypotheses import read_hypothesis
 from engine.questions.studies.base import NEEDS_TRUTH, read_truth
 from engine.questions.studies.exact import ConjugateStudy
+from engine.questions.support import read_hypothesis
 from service.methods import Method, is_exact
 from service.models.designs import Design
 from service.models.losses import Subject

@@ -8,6 +8,7 @@ from service.operations.calibrate import CALIBRATE
 from service.operations.compare import COMPARE
 from service.operations.decide import DECIDE
 from service.operations.hypotheses import TEST
+from service.operations.integrate import INTEGRATE
 from service.operations.posterior import POSTERIOR, SAMPLE
 from service.operations.predict import PREDICT
 from service.operations.risk import RISK
@@ -18,6 +19,7 @@ OPERATIONS: tuple[Operation[Any], ...] = (
     PREDICT,
     TEST,
     COMPARE,
+    INTEGRATE,
     AB_TEST,
     DECIDE,
     RISK,

@@ -37,7 +37,7 @@ def quantity(client, model, expression, **fields):
     [
         pytest.param(operation.name, body, id=title)
         for operation in OPERATIONS
-        if operation.name in ("posterior", "sample", "predict", "test", "compare")
+        if operation.name in ("posterior", "sample", "predict", "test", "compare", "integrate")
         for title, body in operation.examples.items()
     ],
 )

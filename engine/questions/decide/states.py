@@ -12,8 +12,9 @@ from engine.errors import ImproperPrior, InvalidInput
 from engine.families.base import ConjugatePosterior
 from engine.posterior import Posterior
 from engine.questions.decide.outcomes import Assignment, Expected, expected_from_draws, outcomes_of
-from engine.questions.hypotheses import Hypothesis, weigh
+from engine.questions.hypotheses import weigh
 from engine.questions.regions import crossings, log_probability, one_element
+from engine.questions.support import Hypothesis
 
 ROUNDING = 1e-6
 
