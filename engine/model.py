@@ -114,6 +114,10 @@ class Model(ABC):
         """The prior that is used, as a request would state it."""
         return None
 
+    def details(self, posterior: Posterior) -> dict[str, Any]:
+        """What a result reports of the model itself, whichever method fitted it."""
+        return {}
+
     @abstractmethod
     def program(self) -> Program:
         """The model as the samplers take it."""

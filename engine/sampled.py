@@ -95,9 +95,8 @@ def as_it_ran(run: Run, program: Program, sampling: Sampling, interest: Interest
 
 def _posterior(program: Program, sampling: Sampling, run: Run, diagnostics: Mapping[str, Any]) -> SampledPosterior:
     posterior = SampledPosterior(program, sampling, run, diagnostics)
+    posterior.warnings += program.warnings
     if program.dropped_rows:
-        message = f"{program.dropped_rows:,} row(s) with missing values were left out."
-        posterior.warnings.append({"code": "dropped-rows", "message": message})
         run.details["dropped_rows"] = program.dropped_rows
     return posterior
 

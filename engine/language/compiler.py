@@ -14,6 +14,7 @@ from engine.graph.nodes import Node
 from engine.graph.subsets import Subset
 from engine.language import ranges
 from engine.language.calls import Call, read_call
+from engine.language.columns import read_columns
 from engine.language.laws import Law, Lkj, Scalar, Truncated, add_values, take_rows
 from engine.language.program import Observation, Parameter, Program
 from engine.language.ranges import Bounds
@@ -22,7 +23,7 @@ from engine.language.statements import blamed_on, column_names, read_statements,
 from engine.language.syntax import Statement
 from engine.language.values import ROW, Value, combine, common_axes, describe, number, size_of
 from engine.limits import Limits
-from engine.table import Table, select_columns
+from engine.table import Table
 
 
 def compile_program(
@@ -46,7 +47,7 @@ def compile_program(
                         f"`{statement.name}` is a column; list it in `observed`, or rename the parameter"
                     )
         with inside("data"):
-            used = select_columns(table, *column_names(list(statements.values()), observed), drop_missing)
+            used = read_columns(table, *column_names(list(statements.values()), observed), set(observed), drop_missing)
         program.dropped_rows = table.rows - used.rows
     program.statements, program.scope = statements, Scope(table=used)
     compiler = _Compiler(program, program.scope, limits)

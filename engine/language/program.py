@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from engine.draws import Axis, Variable
+from engine.errors import Caveat
 from engine.graph import build
 from engine.graph.nodes import Domain, Node
 from engine.language.laws import Law
@@ -46,6 +47,12 @@ class Program:
     dropped_rows: int = 0
     statements: dict[int, Statement] = field(default_factory=dict)  # by their numbers
     scope: Scope = field(default_factory=Scope)  # what their names meant, with the rows that were used
+    closed_columns: tuple[str, ...] = ()  # those in which new rows may have no label that the fit did not see
+    notes: list[Caveat] = field(default_factory=list)  # from whatever wrote the statements
+
+    @property
+    def warnings(self) -> list[Caveat]:
+        return [*self.notes, *dropped_rows_warning(self.dropped_rows)]
 
     @cached_property
     def reported(self) -> Mapping[Variable, Node]:
@@ -77,6 +84,11 @@ class Program:
     @property
     def may_be_improper(self) -> bool:
         return bool(self.targets) or not all(parameter.law.proper for parameter in self.parameters)
+
+
+def dropped_rows_warning(count: int, kind: str = "") -> list[Caveat]:
+    message = f"{count:,} {kind}row(s) with missing values were left out."
+    return [{"code": "dropped-rows", "message": message}] if count else []
 
 
 def _variable(name: str, value: Value, bounded: bool) -> Variable:

@@ -30,6 +30,10 @@ class Point(TypedDict):
 class Prediction(Summary):
     points: list[Point]
     name: NotRequired[str]
+    column: NotRequired[str]
+    row: NotRequired[int]
+    group: NotRequired[str]
+    remaining: NotRequired[Summary]
     draws: NotRequired[Floats]
 
 
@@ -52,10 +56,17 @@ def describe_exact(distribution: Distribution, settings: PredictionSettings, con
 def describe_draws(posterior: Posterior, values: Floats, settings: PredictionSettings) -> Prediction:
     """Of a continuous quantity whose `values`, of shape (chain, draw), follow from the posterior's draws."""
     summaries = posterior.summarise_draws(Draws((Variable("the prediction"),), values[None]), settings.summary)
-    ascending, at = np.sort(values, axis=None), np.array(settings.at, float)
-    densities = np.array([smoothed_density(ascending, np.array([x]))[0] for x in at])
-    shares = ascending.searchsorted(at, "right") / len(ascending)
-    return cast(Prediction, {**summaries["the prediction"], "points": _points(at, densities, shares)})
+    points = points_of_draws(values, settings.at, False, posterior.control)
+    return cast(Prediction, {**summaries["the prediction"], "points": points})
+
+
+def points_of_draws(values: Floats, at: Sequence[float], is_discrete: bool, control: Control) -> list[Point]:
+    control.check()
+    ascending, points = np.sort(values, axis=None), np.array(at, float)
+    shares = ascending.searchsorted(points, "right") / len(ascending)
+    if is_discrete:
+        return _points(points, shares - ascending.searchsorted(points) / len(ascending), shares)
+    return _points(points, np.array([smoothed_density(ascending, np.array([x]))[0] for x in points]), shares)
 
 
 def _points(values: Floats, densities: Floats, shares: Floats) -> list[Point]:

@@ -22,14 +22,15 @@ from engine.errors import Caveat, InvalidInput
 from engine.graph import build
 from engine.graph.nodes import Node
 from engine.language.calls import read_call
+from engine.language.columns import read_columns
 from engine.language.functions import floor
 from engine.language.laws import Law, Truncated
-from engine.language.program import Observation, Parameter, Program
+from engine.language.program import Observation, Program
 from engine.language.scope import Scope
 from engine.language.syntax import Statement
 from engine.language.values import ROW, Value, combine, common_axes, size_of
 from engine.simulation.laws import Conditional
-from engine.table import Column, Labels, Table, select_columns, select_rows
+from engine.table import Column, Labels, Table, select_rows
 
 _ALONG_LAST_AXIS = {"cumsum", "softmax"}  # each element of the result depends on the others
 _WHOLE_TABLE_VALUES = 20_000_000
@@ -46,7 +47,8 @@ class Outcome(NamedTuple):
 
 
 class _Effect(NamedTuple):
-    fitted: Parameter
+    name: str
+    fitted: Value
     law: Law
     value: Value
 
@@ -74,6 +76,7 @@ class NewRows:
         self._defined: dict[str, Value] = {}
         self._started: dict[str, Outcome | None] = {}
         self.scope = _Scope(table=self.table, rows=self)
+        self._check_closed_columns()
         self._regrouped = {} if self.is_fitted else dict(self._regroup())
         wanted = [name for name in self._observations if not self.gives(name)] or self._observations
         self.outcomes = [self.outcome(name) for name in wanted]
@@ -157,9 +160,18 @@ class NewRows:
                 self._defined[name] = self._define(*self._statements[name])
         return self._defined.get(name)
 
+    def _check_closed_columns(self) -> None:
+        for name in () if self.is_fitted else self.program.closed_columns:
+            known = self.program.scope.labels(name).names
+            if unseen := sorted(set(self.scope.labels(name).names).difference(known)):
+                raise InvalidInput(
+                    f"The fit saw no {list_names(unseen)} in `{name}`, only {list_names(known)}, so it has no "
+                    "coefficient for that. Only a group, as in `(1 | site)`, can take a new label."
+                )
+
     def _regroup(self) -> Iterator[tuple[Axis, Axis]]:
         for axis, columns in self.program.scope.record.indexers.items():
-            present = [self.scope.labels(name).names for name in sorted(columns) if name in self.table.columns]
+            present = [self.scope.labels(name).names for name in sorted(columns) if self.scope.find(name) is not None]
             labels = tuple(dict.fromkeys(itertools.chain(*present)))
             if not axis.omitted and not all(label in axis.positions for label in labels):
                 yield axis, Axis(len(labels), axis.name, labels)
@@ -202,14 +214,14 @@ class NewRows:
             if new.labels and new != old:
                 self.unseen[str(old.name)] = [label for label in new.labels if label not in old.positions]
         value = Value(build.placeholder(statement.name, size_of(axes), fitted.node.domain), axes, fitted.whole)
-        self.steps.append(_Effect(parameter, law, value))
+        self.steps.append(_Effect(statement.name, fitted, law, value))
         return value
 
 
 @dataclass
 class _Scope(Scope):
     rows: NewRows = field(kw_only=True)
-    _checked: dict[str, Column] = field(default_factory=dict)
+    _checked: dict[str, Column | None] = field(default_factory=dict)
 
     def lower(self, tree: ast.expr) -> Value:
         fitted = self.rows.program.scope.record.lowered.get(tree)
@@ -220,13 +232,15 @@ class _Scope(Scope):
     def has_column(self, name: str) -> bool:
         return self.rows.program.scope.has_column(name)
 
-    def column(self, name: str) -> Column:
+    def find(self, name: str) -> Column | None:
         if name not in self._checked:
-            found = select_columns(self.table, {name}).columns if self.table.columns else {}
-            if name not in found:
-                raise InvalidInput(f"The new rows need the column `{name}`.")
-            self._checked[name] = found[name]
+            self._checked[name] = read_columns(self.table, {name}).columns.get(name) if self.table.columns else None
         return self._checked[name]
+
+    def column(self, name: str) -> Column:
+        if (column := self.find(name)) is None:
+            raise InvalidInput(f"The new rows need the column `{name}`.")
+        return column
 
     def numbers(self, name: str) -> Value:
         column = self.column(name)
@@ -259,18 +273,21 @@ class _Scope(Scope):
 def _exceeding(law: Law, bound: Value) -> Law:
     if law.event_axes or len(bound.axes) > 1:
         raise InvalidInput("`given_above` needs observations, and bounds, that are single numbers.")
-    return Truncated(law, combine(lambda x: build.add(floor(x), 1.0), bound) if law.bounds.whole else bound, None)
+    above = Truncated(law, combine(lambda x: build.add(floor(x), 1.0), bound) if law.bounds.whole else bound, None)
+    if (log_mass := above.log_mass.numbers) is not None and not np.isfinite(log_mass).all():
+        raise InvalidInput("The observation cannot be above that.")
+    return above
 
 
 def _with_known(effect: _Effect, values: Floats, inputs: Mapping[Node, Floats], fresh: FreshEffects) -> Floats:
-    fitted = effect.fitted.value
+    fitted = effect.fitted
     if fitted.along_rows:
         return values
     known = inputs[fitted.node].reshape(*fitted.shape, -1)
     for element, keys in enumerate(itertools.product(*(axis.keys for axis in effect.value.axes))):
         at = [axis.positions.get(key) for axis, key in zip(fitted.axes, keys, strict=True)]
         is_seen = None not in at
-        values[element] = known[*at] if is_seen else fresh.setdefault((effect.fitted.name, *keys), values[element])
+        values[element] = known[*at] if is_seen else fresh.setdefault((effect.name, *keys), values[element])
     return values
 
 

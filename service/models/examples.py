@@ -4,6 +4,13 @@ from typing import Any
 
 MEASUREMENTS = {"values": [4.9, 5.6, 3.8, 6.1, 5.2, 4.4, 5.9, 5.3]}
 ROWS = {"rows": [[1.2, 0.7], [0.4, -0.3], [2.1, 1.6], [1.5, 0.2], [-0.2, 0.1], [1.8, 1.9]]}
+SALES = {
+    "columns": {
+        "sales": [10.2, 12.1, 13.7, 13.4, 14.8, 17.1, 8.1, 10.9, 11.6, 11.9, 13.4, 16.2],
+        "spend": [1, 2, 3] * 4,
+        "site": [site for site in ("north", "south", "east", "west") for _ in range(3)],
+    }
+}
 
 MODEL_EXAMPLES: dict[str, dict[str, Any]] = {
     "A conversion rate": {
@@ -48,6 +55,21 @@ MODEL_EXAMPLES: dict[str, dict[str, Any]] = {
     },
     "An effect size from a t statistic": {"type": "effect_size", "data": {"t": 2.4, "n1": 30, "n2": 32}},
     "A correlation": {"type": "correlation", "data": {"r": 0.35, "n": 60}},
+    "The lethal dose": {
+        "type": "dose_response",
+        "data": {"doses": [1, 2, 4, 8], "events": [1, 4, 7, 10], "trials": [10, 10, 10, 10]},
+    },
+    "A regression, solved exactly": {
+        "type": "regression",
+        "formula": "sales ~ spend + site",
+        "prior": {"type": "jeffreys"},
+        "data": SALES,
+    },
+    "A regression with an effect for each site": {
+        "type": "regression",
+        "formula": "sales ~ spend + (1 | site)",
+        "data": SALES,
+    },
     "A hierarchy, as statements": {
         "type": "custom",
         "statements": [

@@ -124,19 +124,25 @@ class ScaledInverseChiSquaredPrior(ConjugatePrior):
 
 
 class NormalInverseGammaPrior(ConjugatePrior):
-    """The variance is inverse gamma, and given it the mean is normal with variance / kappa."""
+    """The variance is inverse gamma. Given it, the mean (in a regression, each coefficient) has variance / kappa."""
 
     type: Literal["normal_inverse_gamma"]
-    mean: Real
+    mean: Real | None = None
     """The most likely mean."""
-    kappa: Shape
+    kappa: Shape | None = None
     """How many values the belief about the mean is worth."""
     shape: Shape
     """The shape of the variance's inverse gamma."""
     scale: Total
     """The scale of the variance's inverse gamma."""
+    means: Vector | None = None
+    """For a regression, in place of `mean`: that of each coefficient, in the order in which they are reported."""
+    precision: Matrix | None = None
+    """With `means`, in place of `kappa`: the coefficients' covariance is the variance times this matrix's inverse."""
 
     def belief(self, family: Family) -> NormalInverseGamma:
+        if self.mean is None or self.kappa is None or self.means or self.precision:
+            raise InvalidInput("Give `mean` and `kappa`. Only a regression takes `means` and `precision`.")
         return NormalInverseGamma(self.mean, self.kappa, self.shape, self.scale)
 
 
@@ -259,6 +265,39 @@ class StretchedBetaPrior(RequestSchema):
     """1 is uniform. Smaller values favour weak correlations."""
 
 
+class DefaultPrior(RequestSchema):
+    """For a regression: weak, and scaled to the data so that units do not matter. The result's `statements` show it."""
+
+    type: Literal["default"]
+
+
+class TermsPrior(RequestSchema):
+    """For a regression: a distribution of your own for some parameters, and the default for the others."""
+
+    type: Literal["terms"]
+    terms: Annotated[dict[str, str], Field(max_length=1_000)]
+    """By reported name, such as `{"price": "normal(0, 2.5)", "sigma": "exponential(1)"}`."""
+
+
+class PenaltyPrior(RequestSchema):
+    penalty: Shape
+    """The weight of the penalty beside the residual sum of squares, or the deviance. Columns are used as given."""
+    penalise_intercept: bool = False
+    """If false, the intercept's prior is flat."""
+
+
+class RidgePrior(PenaltyPrior):
+    """For a regression: coefficients are normal with variance sigma² / penalty. `map` minimises RSS + penalty × Σb²."""
+
+    type: Literal["ridge"]
+
+
+class LassoPrior(PenaltyPrior):
+    """For a regression: coefficients are Laplace of scale 2 sigma² / penalty. `map` minimises RSS + penalty × Σ|b|."""
+
+    type: Literal["lasso"]
+
+
 ProbabilityPrior = Annotated[BetaPrior | FlatPrior | JeffreysPrior, TAGGED]
 RatePrior = Annotated[GammaPrior | FlatPrior | JeffreysPrior, TAGGED]
 MeanPrior = Annotated[NormalPrior | FlatPrior | JeffreysPrior, TAGGED]
@@ -288,6 +327,10 @@ AnyPrior = Annotated[
     | WishartPrior
     | NormalInverseWishartPrior
     | CauchyPrior
-    | StretchedBetaPrior,
+    | StretchedBetaPrior
+    | DefaultPrior
+    | TermsPrior
+    | RidgePrior
+    | LassoPrior,
     TAGGED,
 ]

@@ -5,6 +5,7 @@ from typing import Annotated
 from service.models.categories import FiniteModel, MultinomialModel
 from service.models.counts import BinomialModel, GeometricModel, PoissonModel
 from service.models.custom import CustomModel
+from service.models.dose_response import DoseResponseModel
 from service.models.measurements import (
     ExponentialModel,
     NormalMeanModel,
@@ -13,6 +14,7 @@ from service.models.measurements import (
     UniformModel,
 )
 from service.models.priors import TAGGED
+from service.models.regression import RegressionModel
 from service.models.standardised import CorrelationModel, EffectSizeModel
 from service.models.vectors import MvnormalCovarianceModel, MvnormalMeanModel, MvnormalModel
 
@@ -29,6 +31,8 @@ AnyModel = Annotated[
     | FiniteModel
     | EffectSizeModel
     | CorrelationModel
+    | DoseResponseModel
+    | RegressionModel
     | NormalMeanModel
     | NormalVarianceModel
     | CustomModel

@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from engine.control import Control
 from engine.draws import Draws
 from engine.limits import Limits
+from engine.model import Model
 from engine.table import Table
 from service.schema import Count, Positive, RequestSchema, ResultSchema
 
@@ -33,6 +34,7 @@ class StoredFit:
     request: Mapping[str, Any]
     result: Mapping[str, Any]
     draws: Draws
+    model: Model | None = None  # built from the request when first needed
 
 
 class Context(Protocol):

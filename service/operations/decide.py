@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from engine.control import Control
 from engine.draws import Variable
 from engine.errors import Caveat, InvalidInput, inside
-from engine.families.base import ConjugateModel, Family
+from engine.families.base import ConjugateModel
 from engine.families.standardised import StandardisedModel
 from engine.model import Model
 from engine.posterior import Posterior
@@ -21,7 +21,6 @@ from engine.simulation.rows import NewRows
 from engine.table import Table
 from service.models.examples import MODEL_EXAMPLES
 from service.models.losses import Loss, Subject, build_loss, check_can_choose
-from service.models.table import TableSchema
 from service.operations.base import Answer, Context, Operation, Work
 from service.operations.predict import NewData
 from service.operations.requests import FitRequest
@@ -32,21 +31,12 @@ MOST_ROWS = 100_000
 INSTANT_CELLS = 200
 
 
-class NewCases(NewData, TableSchema):
-    """What is known about the data to come: a table, for a model that has one."""
-
-    def size(self, family: Family) -> float:
-        if self.columns or self.rows or self.dataset:
-            raise InvalidInput("This model takes no table in `new`.", "new")
-        return NewData(trials=self.trials, exposure=self.exposure).size(family)
-
-
 class DecideRequest(FitRequest):
     loss: Loss | None = None
     """What a wrong action costs. By default `squared`, or `zero_one` for a finite model."""
     target: str | None = None
     """An expression for the number to estimate. By default the first parameter, or with `new` the observation."""
-    new: NewCases | None = None
+    new: NewData | None = None
     """Data to come. The observed column's name, or `y` in a conjugate model, then means a future observation."""
 
 
@@ -92,7 +82,7 @@ class Future(NamedTuple):
     posteriors: Callable[[Posterior, set[str]], Iterable[Posterior]]  # one for each row, with the variables named
 
 
-def _future(new: NewCases | None, model: Model, context: Context) -> Future:
+def _future(new: NewData | None, model: Model, context: Context) -> Future:
     if new is None:
         return Future((), lambda posterior, names: [posterior])
     if isinstance(model, ConjugateModel):
@@ -101,8 +91,9 @@ def _future(new: NewCases | None, model: Model, context: Context) -> Future:
         return Future((observation_of(model),), lambda fit, names: [with_observation(fit, model, size, names)])
     if isinstance(model, StandardisedModel):
         raise InvalidInput("This model says nothing of the data's location and scale, so cannot predict them.", "new")
+    table = new.table(context) or Table({})
     with inside("new"):
-        rows = NewRows(model.program(), new.build(context) if new.model_fields_set else Table({}))
+        rows = NewRows(model.program(), table)
         if rows.axis.size > MOST_ROWS:
             raise InvalidInput(f"There are {rows.axis.size:,} rows to decide for, and the limit is {MOST_ROWS:,}.")
     return Future(row_variables(rows, model.variables), lambda fit, names: with_each_row(fit, rows, names))

@@ -50,6 +50,12 @@ class PosteriorResult(OperationResult):
     """From `laplace`, each value at the likelihood's peak. Null if it has none inside the parameters' bounds."""
     mle_standard_errors: dict[str, float | None] | None = None
     """The standard errors of `mle`, from the observed Fisher information and the delta method."""
+    statements: list[str] | None = None
+    """What a regression's formula and prior became. With `observed` and the same table, they are a `custom` model."""
+    observed: list[str] | None = None
+    """The column that those statements observe."""
+    probability_no_ld50: float | None = None
+    """For `dose_response`, the probability that no dose reaches a rate of ½. `ld50` supposes that one does."""
     dropped_rows: int | None = None
     """How many rows were left out for having missing values."""
     log_evidence: float | None
@@ -76,6 +82,7 @@ def prepare(request: PosteriorRequest, context: Context, keeps_draws: bool = Fal
             "quantities": summarise_quantities(posterior, quantities, settings) if quantities else {},
             "prior": model.describe_prior(),
             **posterior.details(),
+            **model.details(posterior),
             "log_evidence": posterior.log_evidence,
         }
         return Answer(shared_fields(request, posterior) | result, draws)

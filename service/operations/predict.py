@@ -1,30 +1,38 @@
 """`predict`: what new data will look like."""
 
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from engine.control import Control
-from engine.errors import InvalidInput
+from engine.custom import CustomModel
+from engine.errors import InvalidInput, inside
 from engine.families.base import ConjugateModel, ConjugatePosterior, Family
+from engine.language.values import ROW
+from engine.posterior import Posterior
+from engine.questions.forecast import Forecast, Question
 from engine.questions.predict import PredictionSettings, predict_mean, predict_observation
 from engine.summary import SummarySettings
+from engine.table import Table
 from service.models.examples import MODEL_EXAMPLES
 from service.models.numbers import Real, Scale, check_length
+from service.models.table import TableSchema
 from service.operations.base import Answer, Context, Operation, Work
 from service.operations.requests import FitRequest, Quantiles, check_points
 from service.operations.results import OperationResult, Summary, shared_fields
-from service.schema import Count, RequestSchema, ResultSchema
+from service.schema import Count, ResultSchema
 
 INSTANT_POINTS = 20
 INSTANT_TRIALS = 500
 
 Values = Annotated[list[Real], Field(max_length=100_000, fail_fast=True)]
+Predictor = Callable[[Posterior], Sequence[object]]
 
 
-class NewData(RequestSchema):
-    """What is known about the data to come."""
+class NewData(TableSchema):
+    """What is known about the data to come: for `regression` and `custom`, a table of the new rows."""
 
     trials: Count | None = None
     """For `binomial` and `multinomial`, how many trials. By default 1."""
@@ -34,11 +42,20 @@ class NewData(RequestSchema):
     def size(self, family: Family) -> float:
         """The value of the one field that this family takes."""
         for field, value in self:
-            if value is not None and field != family.size_field:
+            if value is not None and field in self.model_fields_set and field != family.size_field:
                 takes = f"only `{family.size_field}`" if family.size_field else "nothing"
                 raise InvalidInput(f"This model takes {takes} in `new`.", "new", field)
         stated = getattr(self, family.size_field) if family.size_field else None
         return 1.0 if stated is None else float(stated)
+
+    def table(self, context: Context) -> Table | None:
+        """None if no rows are given."""
+        with inside("new"):
+            if self.trials is not None or self.exposure is not None:
+                raise InvalidInput("This model takes a table in `new`: give `columns`, `rows` or `dataset`.")
+            if self.rows and not any(self.rows):  # rows with nothing to say, but for how many they are
+                return Table({ROW: np.zeros(len(self.rows))})
+            return None if self.columns is self.rows is self.dataset is None else self.build(context)
 
 
 class PredictRequest(FitRequest):
@@ -52,6 +69,10 @@ class PredictRequest(FitRequest):
     """Probabilities at which to report quantiles."""
     target: Literal["observation", "mean"] = "observation"
     """A new observation, or its expected value, which leaves out the observation's own noise."""
+    sum_by: str | None = None
+    """A column of `new`. There is then one prediction for each of its labels: the total over that label's rows."""
+    given_above: str | None = None
+    """A column of `new` that each observation is known to exceed, such as the time that it has lasted so far."""
     include_draws: bool = False
     """Whether to return simulated values too."""
 
@@ -73,7 +94,15 @@ class Prediction(Summary):
     """The distribution of one new value."""
 
     name: str | None = None
-    """Which element of a vector this is."""
+    """Which element of a vector this is; otherwise, of a total, its label."""
+    column: str | None = None
+    """If the model has a table, the observed column that is predicted."""
+    row: int | None = None
+    """Which row of `new` this is for, counted from 0."""
+    group: str | None = None
+    """With `sum_by`, the label whose total this is."""
+    remaining: Summary | None = None
+    """With `given_above`, the value less that column's: of a lifetime, the time that is left."""
     points: list[Point]
     """One for each of `at`, then one for each of `at_rows`."""
     draws: list[float | None] | None = None
@@ -82,32 +111,62 @@ class Prediction(Summary):
 
 class PredictResult(OperationResult):
     predictions: list[Prediction]
-    """One for each new value: a single one, or one for each element of a vector."""
+    """One for each new value: each row or total, and each element of a vector, column by observed column."""
 
 
 def prepare(request: PredictRequest, context: Context) -> Work:
     model, fit = request.plan(context, keeps_draws=request.include_draws)
-    if not isinstance(model, ConjugateModel):
+    summary = SummarySettings(request.level, request.quantiles or ())
+    settings = PredictionSettings(summary, request.at or (), request.include_draws)
+    if isinstance(model, ConjugateModel):
+        predict = _of_family(request, model, settings)
+    elif isinstance(model, CustomModel):
+        predict = _of_table(request, model, settings, context)
+    else:
         raise InvalidInput("This model says nothing of the data's location and scale, so cannot predict them.", "model")
+
+    def work(control: Control) -> Answer:
+        posterior = fit(control)
+        predictions = predict(posterior)
+        return Answer(shared_fields(request, posterior) | {"predictions": predictions})
+
+    return work
+
+
+def _of_table(request: PredictRequest, model: CustomModel, settings: PredictionSettings, context: Context) -> Predictor:
+    new, vectors = request.new, [np.array(row, float) for row in request.at_rows or ()]
+    question = Question(
+        new.table(context) if new else None,
+        new is not None and new.missing == "drop",
+        request.target == "mean",
+        request.sum_by,
+        request.given_above,
+        vectors,
+    )
+    forecast = Forecast(model.program(), question)
+    each = 1 + len(settings.at) + len(settings.summary.quantiles) + sum(map(len, vectors))
+    check_points(forecast.size * each, "at" if settings.at else "new")
+    return lambda posterior: forecast.predict(posterior, settings)
+
+
+def _of_family(request: PredictRequest, model: ConjugateModel, settings: PredictionSettings) -> Predictor:
+    for field in ("sum_by", "given_above"):
+        if getattr(request, field) is not None:
+            raise InvalidInput("This names a column of `new`, so needs a `regression` or `custom` model.", field)
     family, size = model.family, (request.new or NewData()).size(model.family)
     rows = _rows(request, family)
     if rows and family.size_field and request.new is None:
         size = _implied_trials(rows)
-    summary = SummarySettings(request.level, request.quantiles or ())
-    settings = PredictionSettings(summary, request.at or (), request.include_draws)
     expectation = family.expectation(size) if request.target == "mean" else None
     family.predictive(model.posterior, size)  # so that a model that cannot predict is refused before a job is made
 
-    def work(control: Control) -> Answer:
-        posterior = fit(control)
+    def predict(posterior: Posterior) -> Sequence[object]:
         if expectation is not None:
-            predictions = predict_mean(posterior, expectation, settings)
-        else:
-            assert isinstance(posterior, ConjugatePosterior)
-            predictions = predict_observation(posterior, size, settings, rows)
-        return Answer(shared_fields(request, posterior) | {"predictions": predictions})
+            return predict_mean(posterior, expectation, settings)
+        assert isinstance(posterior, ConjugatePosterior)
+        return predict_observation(posterior, size, settings, rows)
 
-    return work
+    return predict
 
 
 def _rows(request: PredictRequest, family: Family) -> list[np.ndarray]:
@@ -155,6 +214,11 @@ PREDICT = Operation(
             "quantiles": [0.1],
         },
         "The joint density of a new row": {"model": MODEL_EXAMPLES["Means and a covariance"], "at_rows": [[1, 1]]},
+        "A regression's new rows, one at a site never seen": {
+            "model": MODEL_EXAMPLES["A regression with an effect for each site"],
+            "new": {"rows": [{"spend": 3, "site": "north"}, {"spend": 3, "site": "harbour"}]},
+            "at": [12],
+        },
     },
     is_instant=is_instant,
 )

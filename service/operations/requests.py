@@ -54,9 +54,14 @@ def find_model(schema: ModelSchema | None, job: str | None, context: Context) ->
         raise InvalidInput("Give either `model` or `job`.", "model")
     stored = None if job is None else context.fit(job)
     if stored is not None:
+        if stored.model is not None:
+            return stored.model, stored
         if not stored.request.get("model"):
             raise InvalidInput("That job only reused the fit of another. Name the job that was given the model.", "job")
         schema = _MODEL.validate_python(stored.request["model"])
     assert schema is not None
     with inside("model"):
-        return schema.build(context), stored
+        model = schema.build(context)
+    if stored is not None:
+        stored.model = model
+    return model, stored
