@@ -1,13 +1,15 @@
 """The columns that statements read, with those that are made from others: `site:room` and `log(y)`."""
 
+import ast
 import json
+import re
 from collections.abc import Set
 
 import numpy as np
 
 from engine.errors import InvalidInput
 from engine.language.scope import Scope
-from engine.language.syntax import names_in, parse_expression
+from engine.language.syntax import names_in, parse_expression, quote
 from engine.table import Column, Labels, Table, select_columns
 
 
@@ -21,7 +23,7 @@ def read_columns(
     """As `select_columns`. A name that is no column's may join columns with colons or, if observed, compute one."""
     absent = sorted(names - table.columns.keys())
     crossed = {name: parts for name in absent if ":" in name and (parts := _parts(name, table))}
-    computed = {name: parse_expression(name) for name in absent if name in observed and set(name) & set("(=<>")}
+    computed = {name: _computation(name, table) for name in absent if name in observed and set(name) & set("(=<>")}
     sources = set[str]().union(*crossed.values(), *map(names_in, computed.values()))
     used = select_columns(table, names | sources, optional, drop_missing)
     if not sources:
@@ -34,6 +36,13 @@ def read_columns(
             raise InvalidInput(f"`{name}` must give a value for each row.")
         made[name] = value.numbers
     return Table({**used.columns, **made})
+
+
+def _computation(name: str, table: Table) -> ast.expr:
+    """A name cannot hold backticks, so those that its columns need are put back."""
+    awkward = sorted((column for column in table.columns if column in name and quote(column) != column), key=len)
+    columns = "|".join(map(re.escape, reversed(awkward))) or "(?!)"
+    return parse_expression(re.sub(rf'"[^"]*"|(?<!\w)({columns})(?!\w)', lambda m: quote(m[1]) if m[1] else m[0], name))
 
 
 def _parts(name: str, table: Table) -> list[str] | None:

@@ -66,7 +66,9 @@ def points_of_draws(values: Floats, at: Sequence[float], is_discrete: bool, cont
     shares = ascending.searchsorted(points, "right") / len(ascending)
     if is_discrete:
         return _points(points, shares - ascending.searchsorted(points) / len(ascending), shares)
-    return _points(points, np.array([smoothed_density(ascending, np.array([x]))[0] for x in points]), shares)
+    # The smoother mirrors the draws at their extremes, so means nothing beyond them.
+    densities = [smoothed_density(ascending, np.array([x]))[0] if ascending[0] <= x <= ascending[-1] else 0 for x in at]
+    return _points(points, np.array(densities, float), shares)
 
 
 def _points(values: Floats, densities: Floats, shares: Floats) -> list[Point]:

@@ -88,7 +88,7 @@ def parse_formula(text: str, columns: Iterable[str] = ()) -> Formula:
     tildes = [token.start() for token in _BRACKETS.finditer(text) if token[0] == "~"]
     if len(tildes) != 1 or not text[: tildes[0]].strip():
         raise InvalidInput("a formula is the outcome, one `~` and the terms, as in `y ~ x + (1 | site)`")
-    response = expression_factor(text[: tildes[0]])
+    response = expression_factor(re.sub(r"^\s*I\(", "(", text[: tildes[0]]))
     parser = _Parser(text, tildes[0] + 1, [name for name in columns if name not in response.columns])
     terms = parser.sum([INTERCEPT])
     parser.expect("")

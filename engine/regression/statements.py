@@ -147,10 +147,10 @@ class Writer:
             sds = WEAK * spread / spreads[index]
             return f"normal(0, {_rough(sds.max()) if blocks[index].by or len(sds) == 1 else _list(map(_rough, sds))})"
         # The prior is on the predictor at the columns' means, so that where a column's zero lies does not matter.
-        shifts = []
+        shifts, has_interaction = [], any(block.by and block.multipliers for block in blocks)
         for block, name, units in zip(blocks, self.coefficients, spreads, strict=True):
             means = [_to_within(mean, unit) for mean, unit in zip(block.means.tolist(), units.tolist(), strict=True)]
-            if block.multipliers and set(means) != {"0"}:
+            if (block.multipliers or (block.by and has_interaction)) and set(means) != {"0"}:
                 shifts.append(f"dot({name}, {_list(means)})" if _index(block) else f"{name} * {means[0]}")
         less = "" if not shifts else f" - {shifts[0]}" if len(shifts) == 1 else f" - ({_sum(shifts)})"
         return f"normal({_to_within(centre, spread)}{less}, {_rough(WEAK * spread)})"
@@ -213,11 +213,7 @@ class Writer:
 
     def _observe(self, predictor: str, own: dict[str, str]) -> None:
         reading, response = self.reading, self.reading.response
-        if response.column is None and "`" in response.text:
-            raise InvalidInput(
-                "A function of the outcome needs a column whose name has no need of backticks.", "formula"
-            )
-        self.statements.observed = response.column or response.text
+        self.statements.observed = response.column or response.text.replace("`", "")
         trials = reading.trials and reading.trials.text
         likelihood = reading.family.likelihood.format(predictor=predictor, sigma=self.sigma, trials=trials, **own)
         censored = f", censored={reading.censored.text}" if reading.censored else ""
