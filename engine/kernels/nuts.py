@@ -34,6 +34,7 @@ STATE_ROWS = _ODD_LEAVES + 2 * (DEEPEST + 1)
 LOG_DENSITY, STEP_SIZE, TUNING_STEPS = range(3)
 ENERGY, ACCEPTANCE, DEPTH, STEPS, DIVERGED, CUT_SHORT = range(2, 8)
 STATISTICS = 8
+NO_DENSITY = 2  # in place of 1 as DIVERGED, when the step landed where there is no density at all
 
 
 class Motion(NamedTuple):
@@ -118,7 +119,7 @@ def _transition(
     spring, cosine, sine = (1.0, math.cos(step), math.sin(step)) if turn_steps else (0.0, 1.0, step)
     stride = max(turn_steps, 1)
 
-    report[ENERGY] = first_energy
+    report[ENERGY], report[DIVERGED] = first_energy, 0.0
     weight, accepted, steps, depth, diverged, turned = 1.0, 0.0, 0, 0, False, False
     while depth < max_depth and not turned:
         forwards = rng.random() < 0.5
@@ -135,6 +136,7 @@ def _transition(
             steps += 1
             diverged = not energy - first_energy < _DIVERGENCE
             if diverged:
+                report[DIVERGED] = NO_DENSITY if log_density == -np.inf else 1
                 break
             leaf_weight = math.exp(min(first_energy - energy, 600.0))  # the cap is only met far from the posterior
             accepted += min(leaf_weight, 1.0)
@@ -159,7 +161,7 @@ def _transition(
         copy(near, last, 2 * width)
         depth += 1
     report[ACCEPTANCE], report[DEPTH], report[STEPS] = accepted / steps, depth, steps * stride
-    report[DIVERGED], report[CUT_SHORT] = diverged, not (turned or diverged or turn_steps)
+    report[CUT_SHORT] = not (turned or diverged or turn_steps)
 
 
 @inlined

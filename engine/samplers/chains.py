@@ -46,7 +46,11 @@ class Chain:
 
     @property
     def cycles_per_step(self) -> int:
-        return self.workspace.tape.cycles + 200 + self.size * (3 + self.metric.rank // 2)
+        return self.cycles_under(self.metric)
+
+    def cycles_under(self, metric: Metric) -> int:
+        matrix_rows = metric.rank * (2 if metric.rank == self.size else 4)
+        return self.workspace.tape.cycles + 200 + self.size * (3 + matrix_rows // 6)
 
     def run(self, motion: Motion, points: Floats, reports: Floats) -> int:
         """Fill as much of the arrays as one call should, and return how much."""

@@ -23,7 +23,7 @@ from engine.graph.nodes import Node, in_order, inputs_under
 from engine.graph.rewrites.linear import terms_of
 from engine.kernels.opcodes import Op
 from engine.language import matrices
-from engine.language.laws import MultivariateNormal, Scalar
+from engine.language.laws import Law, MultivariateNormal, Scalar, Truncated
 from engine.language.program import Parameter, Program
 from engine.language.values import Value, combine, pick_last, size_of, stretch
 from engine.samplers.transforms import Transformed, constrain
@@ -87,7 +87,7 @@ class EffectFinder:
         self.plain = {
             p.value.node
             for p in program.parameters
-            if not p.value.axes and inputs_under(p.log_prior, *_ends(p)) in ([], [p.value.node])
+            if (p.bounds.lower or not p.value.axes) and inputs_under(p.log_prior, *_ends(p)) in ([], [p.value.node])
         }
 
     def standardise(self, parameter: Parameter, position: Node, start: int) -> Standardised | None:
@@ -95,14 +95,17 @@ class EffectFinder:
         law, value = parameter.law, parameter.value
         if parameter.ordered or parameter.bounds != law.bounds or value.node in self.plain:
             return None
-        if isinstance(law, MultivariateNormal) and law.factor.numbers is None:
+        if isinstance(law, MultivariateNormal) and (law.factor.numbers is None or law.mean.numbers is None):
             return self._standardise_columns(law, value, position, start)
-        if not isinstance(law, Scalar) or law.distribution.location_scale is None:
+        if (found := _location_scale(law, value.axes)) is None:
             return None
-        arguments = (stretch(argument, value.axes) for argument in law.arguments.values())
-        location, scale = map(build.constant, law.distribution.location_scale(*arguments))
+        location, scale = found
         link = Link() if law.bounds.lower else self._link(parameter)
-        if build.is_constant(scale) and build.is_constant(link.gain):
+        if (
+            build.is_constant(scale)
+            and build.is_constant(link.gain)
+            and (build.is_constant(location) or not value.axes)
+        ):
             return None
         self._offsets_taken.add(link.offset)
         effect = self._new_effect(start, value.axes)
@@ -148,21 +151,49 @@ class EffectFinder:
     def _link(self, parameter: Parameter) -> Link:
         """Follow the parameter up through its one use, for as long as that is a multiple of it in a sum."""
         leaf, own = parameter.value.node, set(in_order([parameter.log_prior]))
-        link, node, is_summed = Link(), leaf, False
+        link, node, is_summed, factor = Link(), leaf, False, ONE
         while len(users := self._users[node] - own) == 1:
-            [node] = users
+            below, [node] = node, users
             is_sum = node.op in (Op.ADD, Op.SUBTRACT)
             if not (is_sum or node.op is Op.GATHER or (node.op is Op.MULTIPLY and not is_summed)):
                 break
             is_summed |= is_sum
-            terms = [term for term in terms_of(node) if isinstance(term.data, float)]
+            other = node.inputs[node.inputs[0] is below]
+            if (
+                below is leaf
+                and node.op is Op.MULTIPLY
+                and node.size == leaf.size
+                and self.plain.issuperset(inputs_under(other))
+            ):
+                # Any factor will do this early, a vector of local scales too; the product is then the one followed.
+                leaf, factor = node, build.multiply(factor, other)
+                link = Link(ZERO, factor)
+                continue
+            terms = [term for term in terms_of(node, {leaf}) if isinstance(term.data, float)]
             mine = [t for t in terms if t.vector is leaf or (t.vector.op is Op.GATHER and t.vector.inputs[0] is leaf)]
             offset = build.add_all(build.multiply(float(t.data), t.scale) for t in terms if t.vector is ONE)
             if len(mine) != 1 or not self.plain.issuperset(inputs_under(offset, mine[0].scale)):
                 break
-            gain = build.multiply(float(mine[0].data), mine[0].scale)
+            gain = build.multiply(factor, build.multiply(float(mine[0].data), mine[0].scale))
             link = Link(ZERO if offset in self._offsets_taken else offset, gain)
         return link
+
+
+def _location_scale(law: Law, axes: tuple[Axis, ...]) -> tuple[Node, Node] | None:
+    """Of a normal that is roughly the law, on the scale of its unconstrained coordinates."""
+    whole = law.law if isinstance(law, Truncated) else law
+    if not isinstance(whole, Scalar) or whole.distribution.location_scale is None:
+        return None
+    arguments = (stretch(argument, axes) for argument in whole.arguments.values())
+    location, scale = map(build.constant, whole.distribution.location_scale(*arguments))
+    if whole is law:
+        return location, scale
+    if whole.bounds.lower or law.bounds.upper or not law.bounds.lower:
+        return None
+    # Above a bound: a typical gap is the location's, if that is many scales clear of it, and shrinks smoothly if not.
+    gap = build.subtract(location, stretch(law.bounds.lower, axes))
+    typical = build.multiply(0.5, build.add(gap, build.sqrt(build.add(build.square(gap), build.square(scale)))))
+    return build.log(typical), build.divide(scale, build.add(typical, scale))
 
 
 def _ends(parameter: Parameter) -> list[Node]:

@@ -29,7 +29,7 @@ class Misfit(NamedTuple):
     worst: float  # along any one coordinate
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
     """position = centre + scale × (whitened @ root). The root is the identity, unless a subclass says otherwise."""
 
@@ -76,7 +76,7 @@ class Metric:
         return rows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dense(Metric):
     root: Floats = field(kw_only=True)
     inverse_root: Floats = field(kw_only=True)
@@ -95,7 +95,7 @@ class Dense(Metric):
         return vectors @ (matrix.T if transposed else matrix)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LowRank(Metric):
     directions: Floats = field(kw_only=True)  # orthonormal rows, fewer than the columns
     sds: Floats = field(kw_only=True)
@@ -156,7 +156,7 @@ def _balance(x: Floats, g: Floats) -> tuple[Floats, Floats]:
     size = x.shape[1]
     ridge = _RIDGE if len(x) > 2 * size else 0.03 * np.sqrt(len(x))
     of_x, of_g = (lapack.dtpqrt(0, min(size, 8), ridge * np.eye(size), each)[0] for each in (x, g))
-    left, values, right, _ = lapack.dgesvd(of_x @ of_g.T)
+    left, values, right, _ = lapack.dgesdd(of_x @ of_g.T)
     roots = np.sqrt(values.clip(1e-300))
     return (left / roots).T @ of_x, of_g.T @ right.T / roots
 

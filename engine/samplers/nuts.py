@@ -17,7 +17,8 @@ from engine.samplers.target import Target
 from engine.samplers.warmup import Warmup, WarmupSettings
 
 DEFAULT_WARMUP = 120  # a chain, which is plenty as the chains pool what they see
-_TOLERATED_DIVERGENCES = 0.001  # a share of the draws too small to move any summary by its Monte Carlo error
+# Times the square root of the draws: 4 in 4,000, a share far below the Monte Carlo error of any probability.
+_TOLERATED_DIVERGENCES = 0.07
 _LOWEST_E_BFMI = 0.3  # Betancourt (2016)
 _WORTH_CONTINUING = 1.1  # an R-hat above this calls for a fresh start, not for more of the same
 _MOST_GROWTH = 64  # in draws, over all rounds
@@ -120,6 +121,8 @@ class Nuts:
 
     def _outcome(self) -> Run:
         reports = np.moveaxis(self._reports, -1, 0)
+        # Turning back at a wall that the model itself has put up, such as a rate of 0, biases nothing.
+        at_a_wall = reports[kernel.DIVERGED] == kernel.NO_DENSITY
         statistics: dict[str, Any] = {
             "lp": reports[kernel.LOG_DENSITY],
             "energy": reports[kernel.ENERGY],
@@ -127,7 +130,7 @@ class Nuts:
             "step_size": reports[kernel.STEP_SIZE],
             "tree_depth": reports[kernel.DEPTH].astype(np.int64),
             "n_steps": reports[kernel.STEPS].astype(np.int64),
-            "diverging": reports[kernel.DIVERGED] > 0,
+            "diverging": (reports[kernel.DIVERGED] > 0) & ~(at_a_wall & self._chains.target.has_walls),
         }
         divergences = int(statistics["diverging"].sum())
         depth_hits = int(reports[kernel.CUT_SHORT].sum())
@@ -145,7 +148,7 @@ class Nuts:
         }
         run = Run("nuts", Draws(tuple(self._program.reported), self._values, statistics), diagnostics)
         if divergences:
-            could_bias = divergences > _TOLERATED_DIVERGENCES * statistics["lp"].size
+            could_bias = divergences > _TOLERATED_DIVERGENCES * math.sqrt(statistics["lp"].size)
             effect = "which could bias the answer" if could_bias else "too few to bias the answer"
             message = f"{divergences:,} of {statistics['lp'].size:,} transitions diverged, {effect}."
             (run.doubts if could_bias else run.warnings).append({"code": "divergences", "message": message})

@@ -8,13 +8,14 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engine.arrays import Floats, aligned_zeros
 from engine.control import Control
 from engine.graph.tape import Workspace
 from engine.kernels import climb as kernel
 from engine.kernels.lanes import padded
-from engine.samplers.chains import CYCLES_PER_CALL, Chains
+from engine.samplers.chains import CYCLES_PER_CALL, Chain, Chains
 from engine.samplers.metric import Metric, fit_metric
 from engine.samplers.refitting import refit_effects
 
@@ -28,7 +29,7 @@ _CYCLES_WORTH_SCOUTING = 300_000
 _SAME_PEAK = 4.0  # sds apart
 _LOWEST_PEAK = 15.0  # in log density below the highest; warm-up weighs the peaks properly
 _PROBE_RADII = (1e-4, 0.05, 1.0)  # in the sds found by the round before
-_MOST_PROBES = 32  # a chain
+_LARGEST_DENSE_START = 32
 
 
 class Summit(NamedTuple):
@@ -53,11 +54,11 @@ def climb(workspace: Workspace, metric: Metric, most_gradients: int, tolerance: 
 
 def approach(chains: Chains, kind: str) -> Metric:
     """Move the chains to where the posterior is, and return a metric of this kind for them."""
-    if chains.target.is_latent.any():
+    if chains.target.effects:
         _take_turns(chains)
-        return _probe_metric(chains, kind)
-    highest = _climb_all(chains, ~chains.target.is_latent).max()
-    metric = _probe_metric(chains, kind)
+        return _first_metric(chains, kind)
+    highest = _climb_all(chains, np.ones(chains.target.size, dtype=bool)).max()
+    metric = _first_metric(chains, kind)
     if chains.members[0].cycles_per_step < _CYCLES_WORTH_SCOUTING:
         _scout(chains, metric, highest)
     return metric
@@ -85,31 +86,28 @@ def _scout(chains: Chains, metric: Metric, highest: float) -> None:
 
 def _take_turns(chains: Chains) -> None:
     target, first = chains.target, chains.members[0]
-    is_latent = target.is_latent
+    is_effect = np.zeros(target.size, dtype=bool)
+    for effect in target.effects:
+        is_effect[effect.coordinates] = True
     for chain in chains.members:
-        for effect in target.effects:
-            chain.position[effect.coordinates] = 0.0
-    _climb_all(chains, ~is_latent & ~target.sets_spread)
+        _set_effects(chain, is_effect, 0.0)
+    _climb_all(chains, ~is_effect & ~target.sets_spread)
     for _ in range(_TURNS):
-        _climb_all(chains, is_latent)
-        if target.effects:
-            moved = refit_effects(target, first.workspace, chains.positions, first.rng)
-            for chain, position in zip(chains.members, moved, strict=True):
-                chain.position = position
-            _scatter_effects(chains)
-        _climb_all(chains, ~is_latent)
-
-
-def _scatter_effects(chains: Chains) -> None:
-    for chain in chains.members:
-        position = chain.position.copy()
-        for effect in chains.target.effects:
-            position[effect.coordinates] = chain.rng.standard_normal(effect.size)
-        if chain.workspace.run(position[None])[0][0] > -math.inf:
+        _climb_all(chains, is_effect)
+        moved = refit_effects(target, first.workspace, chains.positions, first.rng)
+        for chain, position in zip(chains.members, moved, strict=True):
             chain.position = position
+            _set_effects(chain, is_effect, 1.0)
+        _climb_all(chains, ~is_effect)
 
 
-def _climb_all(chains: Chains, is_free: np.ndarray) -> Floats:
+def _set_effects(chain: Chain, is_effect: NDArray[np.bool_], spread: float) -> None:
+    position = np.where(is_effect, spread * chain.rng.standard_normal(chain.size), chain.position)
+    if chain.workspace.run(position[None])[0][0] > -math.inf:
+        chain.position = position
+
+
+def _climb_all(chains: Chains, is_free: NDArray[np.bool_]) -> Floats:
     def one(number: int) -> Summit:
         chain = chains.members[number]
         return climb(
@@ -123,25 +121,32 @@ def _climb_all(chains: Chains, is_free: np.ndarray) -> Floats:
     return np.array([summit.log_density for summit in summits])
 
 
-def _probe_metric(chains: Chains, kind: str) -> Metric:
-    """Fit a metric to the gradients at random points around the chains, ever further out."""
-    positions, members = chains.positions, chains.members
+def _first_metric(chains: Chains, kind: str) -> Metric:
+    """From probes ever further out, as nothing is known yet about the posterior's scale."""
+    positions = chains.positions
     size = positions.shape[1]
-    metric = Metric(positions[0], np.maximum(np.abs(positions).max(axis=0), 1e-2))
-    if size * 4 > _MOST_PROBES * len(members):
+    if size > _LARGEST_DENSE_START:
         metric, kind = Metric(positions[0], np.ones(size)), "diagonal"
-    count = min(max(math.ceil(4 * size / len(members)), 4), _MOST_PROBES) if kind != "diagonal" else 4
+    else:
+        metric = Metric(positions[0], np.maximum(np.abs(positions).max(axis=0), 1e-2))
     for radius in _PROBE_RADII:
-        offsets = radius * metric.scale * metric.times_root(members[0].rng.standard_normal((len(members), count, size)))
-        points = positions[:, None] + offsets
-        gradients = _gradients(chains, points)
-        if not np.isfinite(gradients).all():
+        found = probe_metric(chains, positions, metric, radius, kind)
+        if found is None:
             return Metric(metric.centre, radius * metric.scale) if radius == _PROBE_RADII[0] else metric
-        metric = fit_metric(points, gradients, metric.scale, kind)
+        metric = found
     return metric
 
 
-def _gradients(chains: Chains, points: Floats) -> Floats:
-    """At points of shape (chain, point, size)."""
-    chains.steps += points[..., 0].size
-    return np.array(chains.map(lambda number: chains.members[number].workspace.run(points[number])[1], points.shape[1]))
+def probe_metric(chains: Chains, centres: Floats, metric: Metric, radius: float, kind: str) -> Metric | None:
+    """Fit a metric to the gradients at random points around one centre, or one for each chain.
+
+    None if some point has no gradient.
+    """
+    members, size = chains.members, chains.target.size
+    needed = 0 if kind == "diagonal" else 4 * size if size <= _LARGEST_DENSE_START else 2 * size
+    count = max(needed // len(members) + 1, 4)
+    offsets = metric.times_root(members[0].rng.standard_normal((len(members), count, size)))
+    points = centres[:, None] + radius * metric.scale * offsets
+    gradients = np.array(chains.map(lambda number: members[number].workspace.run(points[number])[1], count))
+    chains.steps += count * len(members)
+    return fit_metric(points, gradients, metric.scale, kind) if np.isfinite(gradients).all() else None

@@ -11,7 +11,7 @@ from engine.errors import InvalidInput
 from engine.graph import build
 from engine.graph.derivatives import gradient
 from engine.graph.evaluate import evaluate
-from engine.graph.nodes import Node, inputs_under
+from engine.graph.nodes import Node, in_order, inputs_under
 from engine.graph.rewrites import PASSES, optimise
 from engine.graph.tape import Tape, Workspace
 from engine.kernels.lanes import padded
@@ -19,6 +19,7 @@ from engine.language.program import Program
 from engine.samplers.effects import Effect, EffectFinder
 from engine.samplers.transforms import constrain, free_size
 
+_FEW = 3  # elements; too few for their density to grow without limit as their spread shrinks
 _START_RADII = (2.0, 2.0, 1.0, 0.1, 5.0, 20.0, 100.0)
 _STARTS_PER_RADIUS = 8
 
@@ -36,10 +37,12 @@ class Target:
         self.coordinates: dict[str, slice] = {}  # of each parameter
         self.values: dict[Node, Node] = {}  # each parameter's input → its value, from the position
         self.effects: list[Effect] = []
-        self.is_latent = np.zeros(self.size, dtype=bool)  # whether a coordinate's prior or meaning has a funnel
+        # Whether the density has a funnel that no effect removes, so that its peak may be nowhere near its mass.
+        self.has_funnel = False
         self._workspaces: list[Workspace] = []
 
         finder = EffectFinder(program)
+        rows = sum(observation.value.node.size for observation in program.observations)
         terms, start = [*program.targets, program.log_likelihood], 0
         for parameter in sorted(program.parameters, key=lambda each: each.value.node not in finder.plain):
             size = free_size(parameter)
@@ -53,7 +56,9 @@ class Target:
                 terms += [parameter.log_prior, log_jacobian]
             [self.values[parameter.value.node]] = self.at_position([value])
             self.coordinates[parameter.name] = slice(start, start + size)
-            self.is_latent[start : start + size] = bool(found) or len(inputs_under(parameter.log_prior)) > 1
+            if not found and size > _FEW:
+                is_pooled = len(inputs_under(parameter.log_prior)) > 1
+                self.has_funnel |= is_pooled or 2 * size > rows > 0  # a value for most rows can leave no noise at all
             start += size
         self.log_density = optimise(self.at_position([build.add_all(terms)])[0], passes)
 
@@ -107,6 +112,11 @@ class Target:
             "statements",
             *at_fault,
         )
+
+    @property
+    def has_walls(self) -> bool:
+        """Whether the model rules out some coordinates, beyond what its parameters' own bounds do."""
+        return build.constant(-np.inf) in in_order([self.log_density])
 
     @property
     def sets_spread(self) -> NDArray[np.bool_]:

@@ -1,6 +1,7 @@
 """NUTS warm-up. Chains first find the posterior apart, then pool what they see to fit one metric and step size."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from engine.samplers.chains import Chains, Window
 from engine.samplers.metric import Metric, Misfit, fit_metric, fit_scale
 from engine.samplers.propriety import ProprietyCheck
 from engine.samplers.refitting import refit_effects
-from engine.samplers.starts import approach
+from engine.samplers.starts import approach, probe_metric
 
 _SHORTEST_WINDOW = 8
 _EARLY_DEPTH = 4  # deep trees under a poor metric cost more than they teach
@@ -21,6 +22,9 @@ _METRIC_SHARES = (0.1, 0.13, 0.2, 0.3)  # of the warm-up, for each window; the r
 _WALKING_SHARE = 0.2  # more, for a cautious start
 _MOST_EXTENSION = 4  # times the planned length, for chains that are slow to settle
 _NEGLIGIBLE_LOG_MASS = 8  # a chain in a peak this far below another's is moved; noise adds to the margin
+_STEPS_WORTH_PROBING = 12
+_LARGEST_DENSE = 800
+_PROBE_RADIUS = 0.01  # in sds
 
 # Of the worst coordinate's misfit.
 _AS_GOOD_AS_NORMAL = 0.04  # further windows have nothing to add
@@ -44,6 +48,7 @@ class Warmup:
         self.transitions = 0  # of each chain
         self._spare = 0 if settings.is_fixed else _MOST_EXTENSION * settings.length
         self._propriety = propriety
+        self._probes_left = 2
 
     def run(self) -> Motion:
         """Tune the chains, and return how to sample with them."""
@@ -51,6 +56,9 @@ class Warmup:
         motion = Motion(self.settings.max_depth)
         if self.settings.is_cautious:
             self._start_again(int(length * _WALKING_SHARE))
+        elif self.chains.target.has_funnel:
+            self._walk_in(self.chains.positions, int(length * _WALKING_SHARE))
+            length -= self.transitions * self.settings.is_fixed
         else:
             metric = approach(self.chains, self.settings.metric)
             self._share(self.chains.positions, metric, 0.7)
@@ -58,7 +66,7 @@ class Warmup:
             windows = [int(length * share) for share in _METRIC_SHARES]
             misfit = self._fit_metric(windows)
             motion = self._fit_motion(length - sum(windows), misfit)
-        elif length:
+        elif length > 0:
             self._window(length, motion)
         self._propriety.probe(first.position, first.metric.scale)
         return motion
@@ -83,21 +91,30 @@ class Warmup:
 
         Otherwise enough new starts would at last agree on one of several peaks, and pass every check.
         """
-        members, motion = self.chains.members, Motion(min(_EARLY_DEPTH + 1, self.settings.max_depth))
-        old = self._window(2 * _SHORTEST_WINDOW, motion)
+        members = self.chains.members
+        old = self._window(2 * _SHORTEST_WINDOW, self._shallow(1))
         old_scales = _own_scales(old, members[0].metric.scale)
-        positions = np.array([self.chains.target.start(chain.workspace, chain.rng) for chain in members])
-        scales = np.abs(members[0].workspace.run(positions)[1]).clip(1.0, 1e100) ** -0.5
-        remaining = 1 + length // _SHORTEST_WINDOW
-        while remaining:  # by NUTS, each with a diagonal metric of its own: slower than climbing, but warier
-            self._go_apart(positions, scales)
-            new = self._window(_SHORTEST_WINDOW, motion)
-            positions, scales = new.positions[:, -1], _own_scales(new, scales)
-            remaining -= not (_is_climbing(new) and self._extend(_SHORTEST_WINDOW))
+        new = self._walk_in(np.array([self.chains.target.start(c.workspace, c.rng) for c in members]), length)
+        scales = np.array([chain.metric.scale for chain in members])
         old_masses = _log_masses(old, old_scales)
-        best = max(old_masses.max(), _log_masses(new, scales).max())
-        is_kept = (old_masses > best - _margin(old))[:, None]
-        self._go_apart(np.where(is_kept, old.positions[:, -1], positions), np.where(is_kept, old_scales, scales))
+        is_kept = (old_masses > max(old_masses.max(), _log_masses(new, scales).max()) - _margin(old))[:, None]
+        positions = np.where(is_kept, old.positions[:, -1], new.positions[:, -1])
+        self._go_apart(positions, np.where(is_kept, old_scales, scales))
+
+    def _walk_in(self, positions: Floats, length: int) -> Window:
+        """By NUTS, each chain with a diagonal metric of its own: slower than climbing, but wary of funnels."""
+        scales = np.abs(self.chains.members[0].workspace.run(positions)[1]).clip(1.0, 1e100) ** -0.5
+        self._go_apart(positions, scales)
+        while True:
+            window = self._window(min(max(length, 1), _SHORTEST_WINDOW), self._shallow(1))
+            scales = _own_scales(window, scales)
+            self._go_apart(window.positions[:, -1], scales)
+            length -= 0 if _is_climbing(window) and self._extend(_SHORTEST_WINDOW) else _SHORTEST_WINDOW
+            if length <= 0:
+                return window
+
+    def _shallow(self, extra_depth: int) -> Motion:
+        return Motion(min(_EARLY_DEPTH + extra_depth, self.settings.max_depth))
 
     def _go_apart(self, positions: Floats, scales: Floats) -> None:
         for chain, position, scale in zip(self.chains.members, positions, scales, strict=True):
@@ -109,7 +126,7 @@ class Warmup:
         earlier: Window | None = None
         number = 0
         while number < len(lengths):
-            window = self._window(lengths[number], Motion(min(_EARLY_DEPTH + 1 + number, self.settings.max_depth)))
+            window = self._window(lengths[number], self._shallow(1 + number))
             is_settled = not _is_climbing(window) and not _disagree(window)
             misfit = first.metric.misfit(window.positions, window.gradients)
             if is_settled and misfit.worst < _AS_GOOD_AS_NORMAL and not self.settings.is_fixed:
@@ -121,16 +138,31 @@ class Warmup:
                 positions, metric = self._refit_effects(window, positions)
                 earlier = None
             else:
-                metric = fit_metric(seen.positions, seen.gradients, first.metric.scale, self.settings.metric)
-                # A metric flatters the draws that it was fitted to, so one that fits them worse is surely worse.
-                new_misfit = metric.misfit(window.positions, window.gradients)
-                if new_misfit.total > misfit.total and self.settings.metric in ("auto", first.metric.kind):
-                    metric = first.metric
-                else:
-                    misfit = Misfit(*(min(old, 2 * new) for old, new in zip(misfit, new_misfit, strict=True)))
+                metric, misfit = self._choose_metric(window, seen, misfit)
             self._share(positions, metric, math.exp(np.log(window.reports[:, -3:, STEP_SIZE]).mean()))
             number += is_settled or not self._extend(lengths[number])
         return misfit
+
+    def _choose_metric(self, window: Window, seen: Window, misfit: Misfit) -> tuple[Metric, Misfit]:
+        """The one that promises the fewest cycles for a draw, and what to expect of its fit."""
+        first, kind = self.chains.members[0], self.settings.metric
+        fitted = fit_metric(seen.positions, seen.gradients, first.metric.scale, kind)
+        options = {fitted: fitted.misfit(window.positions, window.gradients)}
+        if kind in ("auto", first.metric.kind):
+            options[first.metric] = misfit
+        # With more coordinates than draws, only a few directions can be fitted, but probes can find them all.
+        is_slow = window.reports[..., STEPS].mean() > _STEPS_WORTH_PROBING and fitted.kind != "dense"
+        if kind == "auto" and is_slow and self._probes_left and first.size <= _LARGEST_DENSE:
+            self._probes_left -= 1
+            if probed := probe_metric(self.chains, fitted.centre[None], first.metric, _PROBE_RADIUS, "dense"):
+                probed = replace(probed, centre=fitted.centre)
+                options[probed] = probed.misfit(window.positions, window.gradients)
+                self._probes_left *= options[probed].total < options[fitted].total
+        chosen = min(options, key=lambda metric: (1 + options[metric].total) ** (1 / 3) * first.cycles_under(metric))
+        if chosen is not fitted:
+            return chosen, options[chosen]
+        # It flatters the draws that it was fitted to.
+        return chosen, Misfit(*(min(old, 2 * new) for old, new in zip(misfit, options[chosen], strict=True)))
 
     def _refit_effects(self, window: Window, positions: Floats) -> tuple[Floats, Metric]:
         """The chains' positions in the new coordinates, in which an effect's scale is about 1, and a metric."""
