@@ -19,7 +19,14 @@ class Target:
         self.faults = {}
 
     def post(self, path, body):
-        self.send("POST", path, json=body)
+        return self.send("POST", path, json=body)
+
+    def follow_as_job(self, path, body):
+        """Run a request as a job, and fetch all that it leaves."""
+        job = self.post(path.replace("/v1", "/v1/jobs"), body).headers["Location"]
+        for suffix in ("?wait=15", "/draws?format=csv", "/draws?format=netcdf", "/report"):
+            self.send("GET", job + suffix, extensions={"submitted": body})  # so that a fault's report shows it
+        self.send("DELETE", job)
 
     def send(self, method, url, **options):
         try:
@@ -27,11 +34,12 @@ class Target:
         except httpx.TransportError as error:
             self.faults[f"{error!r} from {url}"] = options
             assert self.server.process.poll() is None, f"crashed by {url} {options}"
-            return
+            return None
         self.statuses[reply.status_code] += 1
         if reply.status_code == 500 or b'"internal-error"' in reply.content:
             bug = json.loads(next(line for line in reversed(self.server.log.splitlines()) if '"frames"' in line))
             self.faults.setdefault(f"{bug['exception']} at {bug['frames'][-3:]}", (url, options))
+        return reply
 
     def assert_unharmed(self):
         assert not self.faults, "\n".join(f"{fault}\n    {request}" for fault, request in self.faults.items())

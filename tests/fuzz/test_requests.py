@@ -9,6 +9,7 @@ from schemathesis import GenerationMode
 
 from tests.fuzz import INPUTS, SEED
 
+SHARE_AS_JOBS = 0.04
 NUMBERS = [
     0,
     1,
@@ -99,5 +100,7 @@ def test_examples_bent_out_of_shape(target):
         for _ in range(choose.randint(1, 3)):
             if body:
                 bend(body, donors, choose)
-        target.post(path, body)
+        reply, follow = target.post(path, body), choose.random() < SHARE_AS_JOBS
+        if follow and reply and reply.is_success:
+            target.follow_as_job(path, body)
     target.assert_unharmed()
