@@ -61,16 +61,17 @@ def measure(posterior):
 
 
 def against_peers(names, peer_seconds):
-    columns = "Posterior", "Seconds", "bayesd", "Best peer", "Ratio", "µs a gradient", "Peak MB", "3× data + draws, MB"
-    print(f"| {' | '.join(columns)} |\n| --- {'| ---: ' * 7}|")
+    columns = "Posterior", "Seconds", "bayesd", "Best peer", "Ratio", "µs a gradient", "Data, draws, peak (MB)"
+    print(f"| {' | '.join(columns)} |\n| --- {'| ---: ' * 6}|")
     for name in names:
         posterior = SCALED[name]()
         ours, result, peak = measure(posterior)
         peer = best(t for each in PEERS for t in time_peer(each, name, 1, peer_seconds)) if peer_seconds else None
         draws = 8 * len(result["parameters"]) * result["diagnostics"]["chains"] * result["diagnostics"]["draws"]
-        allowed = 3 * sum(column.nbytes for column in posterior.columns.values()) + draws
-        rival = f"{peer.rate:,.3g} ({peer.mode}) | **{ours.rate / peer.rate:.0f}×**" if peer else "unfinished | "
-        cost = f"{1e6 * gradient_seconds(posterior):,.1f} | {peak / MEGABYTE:,.0f} | {allowed / MEGABYTE:,.0f}"
+        data = sum(column.nbytes for column in posterior.columns.values())
+        memory = ", ".join(f"{size / MEGABYTE:.3g}" for size in (data, draws, peak))
+        rival = f"{peer.rate:,.1f} ({peer.mode}) | **{ours.rate / peer.rate:.0f}×**" if peer else "unfinished | "
+        cost = f"{1e6 * gradient_seconds(posterior):,.1f} | {memory}"
         print(f"| {name} | {ours.first_answer:.3g} | {ours.rate:,.0f} | {rival} | {cost} |", flush=True)
 
 

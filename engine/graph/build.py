@@ -20,6 +20,7 @@ from engine.kernels.opcodes import Op
 Operand = Node | float
 
 _shared: WeakValueDictionary[object, Node] = WeakValueDictionary()
+_MOST_SHARED_POSITIONS = 2_000  # longer ones are shared by whoever makes them
 _CONSTANT = Op.CONSTANT
 _FIXED = {Op.CONSTANT, Op.POSITIONS, Op.MATRIX}
 _ON_FLOATS = {Op.ADD: operator.add, Op.SUBTRACT: operator.sub, Op.MULTIPLY: operator.mul}
@@ -43,7 +44,12 @@ ZERO, ONE, MINUS_ONE = constant(0.0), constant(1.0), constant(-1.0)
 
 
 def positions(values: Integers | Sequence[int]) -> Node:
-    return Node(Op.POSITIONS, (), len(values), np.asarray(values, dtype=np.int64), Domain.REAL)
+    array = np.asarray(values, dtype=np.int64)
+    key = array.tobytes() if len(array) <= _MOST_SHARED_POSITIONS else None
+    node = _shared.get(key) or Node(Op.POSITIONS, (), len(array), array, Domain.REAL)
+    if key:
+        _shared[key] = node
+    return node
 
 
 def matrix(columns: Sequence[Floats] | Floats) -> Node:
@@ -298,11 +304,7 @@ def gather(source: Node, at: Node) -> Node:
 
 
 def section(source: Node, start: int, size: int) -> Node:
-    key = (Op.POSITIONS, start, size)
-    at = _shared.get(key)
-    if at is None:
-        at = _shared[key] = positions(np.arange(start, start + size))
-    return gather(source, at)
+    return gather(source, positions(np.arange(start, start + size)))
 
 
 def expand(node: Node, size: int) -> Node:

@@ -174,18 +174,24 @@ def _transposed(node: Node, child: Node, offset: int, adjoint: _Adjoint) -> _Adj
 
 def _put_back(picked: list[tuple[Node, _Adjoint]], size: int) -> list[_Adjoint]:
     """Undo gathers from one source. Sections that do not overlap are laid end to end, which takes no adding."""
-    parts, pieces, filled = [], [], 0
+    parts: list[_Adjoint] = []
+    layers: list[list[Node]] = []
+    ends: list[int] = []
     for at, (scale, vector) in sorted(picked, key=lambda pick: pick[0].value[0]):
         start = int(at.value[0])
         is_section = at.size == 1 or (at.value[-1] - start == at.size - 1 and (np.diff(at.value) == 1).all())
-        if is_section and start >= filled and size > 1:
-            if start > filled:
-                pieces.append(build.constant(np.zeros(start - filled)))
-            pieces.append(build.expand(multiply(scale, vector), at.size))
-            filled = start + at.size
-        else:
+        if not is_section or size == 1:
             parts.append(_split(scale, build.scatter(build.expand(vector, at.size), at, size)))
-    if pieces:
-        rest = [build.constant(np.zeros(size - filled))] if filled < size else []
-        parts.append(_Adjoint(ONE, build.concatenate([*pieces, *rest])))
-    return parts
+            continue
+        layer = next((number for number, end in enumerate(ends) if end <= start), len(ends))
+        if layer == len(ends):
+            layers.append([])
+            ends.append(0)
+        layers[layer] += [*_zeros(start - ends[layer]), build.expand(multiply(scale, vector), at.size)]
+        ends[layer] = start + at.size
+    whole = (build.concatenate([*pieces, *_zeros(size - end)]) for pieces, end in zip(layers, ends, strict=True))
+    return [*parts, *(_Adjoint(ONE, vector) for vector in whole)]
+
+
+def _zeros(count: int) -> list[Node]:
+    return [build.constant(np.zeros(count))] if count else []

@@ -18,7 +18,7 @@ Outcome = TypeVar("Outcome")
 
 CYCLES_PER_CALL = 100_000_000  # about 30 ms
 _CYCLES_WORTH_A_THREAD = 400_000
-_VALUES_PER_CALL = 1 << 18
+_VALUES_PER_CALL = 1 << 16
 _BOLD_STEPS = 3
 
 

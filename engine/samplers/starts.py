@@ -111,7 +111,7 @@ def _climb_all(chains: Chains, is_free: NDArray[np.bool_]) -> Floats:
     def one(number: int) -> Summit:
         chain = chains.members[number]
         return climb(
-            chain.workspace, Metric(chain.position, 1.0 * is_free), _MOST_GRADIENTS, _TOLERANCE, chains.control
+            chain.workspace, Metric(chain.position, is_free.astype(float)), _MOST_GRADIENTS, _TOLERANCE, chains.control
         )
 
     summits = chains.map(one, _FEWEST_PER_CALL)

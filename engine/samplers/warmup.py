@@ -22,7 +22,7 @@ _METRIC_SHARES = (0.1, 0.13, 0.2, 0.3)  # of the warm-up, for each window; the r
 _WALKING_SHARE = 0.2  # more, for a cautious start
 _MOST_EXTENSION = 4  # times the planned length, for chains that are slow to settle
 _NEGLIGIBLE_LOG_MASS = 8  # a chain in a peak this far below another's is moved; noise adds to the margin
-_STEPS_WORTH_PROBING = 12
+_MISFIT_WORTH_PROBING = 20
 _LARGEST_DENSE = 800
 _PROBE_RADIUS = 0.01  # in sds
 
@@ -151,7 +151,7 @@ class Warmup:
         if kind in ("auto", first.metric.kind):
             options[first.metric] = misfit
         # With more coordinates than draws, only a few directions can be fitted, but probes can find them all.
-        is_slow = window.reports[..., STEPS].mean() > _STEPS_WORTH_PROBING and fitted.kind != "dense"
+        is_slow = fitted.kind != "dense" and options[fitted].total > max(_MISFIT_WORTH_PROBING, first.size / 4)
         if kind == "auto" and is_slow and self._probes_left and first.size <= _LARGEST_DENSE:
             self._probes_left -= 1
             if probed := probe_metric(self.chains, fitted.centre[None], first.metric, _PROBE_RADIUS, "dense"):

@@ -20,7 +20,8 @@ _SAMPLE = 4_096
 def distinct_rows(columns: Sequence[NDArray[Any]], most: int) -> tuple[Integers, Integers] | None:
     """One row of each kind, and each row's kind; None if there are more kinds than `most`."""
     size = len(columns[0])
-    if any(len(column) > _SAMPLE and len(np.unique(column[:_SAMPLE])) > 0.98 * _SAMPLE for column in columns[:4]):
+    samples = [column[:_SAMPLE] for column in columns[:4] if size > _SAMPLE and column.dtype.kind == "f"]
+    if any(len(np.unique(sample)) > 0.98 * _SAMPLE for sample in samples):
         return None  # measurements: spare a million rows the sort
     kinds, count = np.zeros(size, dtype=np.int64), 1
     for column in columns:
