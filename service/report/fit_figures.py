@@ -1,7 +1,7 @@
 """The plots that need the fit itself: its densities, its prior, its predictions and its chains."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ from service.report.figures import Figure
 from service.report.plots import Belief, Curve
 from service.report.replicates import MOST_ROWS, replicates_of
 from service.report.tables import Summaries, by_variable, leading_names
+from service.report.wording import ends_of
+from service.storage.draws import StoredDraws
 
 MOST_PANELS = 6
 MOST_TRACES = 4
@@ -51,7 +53,9 @@ class _Marginal(NamedTuple):
     @classmethod
     def among(cls, name: str, draws: Draws) -> "_Marginal":
         variable, index = find_element(draws.variables, name)
-        return cls(np.sort(draws.by_variable[variable.name].reshape(variable.size, -1)[index]), variable.discrete)
+        values = draws.by_variable[variable.name].reshape(variable.size, -1)[index]
+        defined = values[~np.isnan(values)]
+        return cls(np.sort(defined if len(defined) else values), variable.discrete)
 
     def ends(self) -> Floats:
         if isinstance(self.known, Distribution):
@@ -69,7 +73,7 @@ class _Marginal(NamedTuple):
 
 
 def belief_figure(model: Model, posterior: Posterior, summaries: Summaries) -> Iterator[Figure]:
-    uncertain = [name for name, summary in summaries.items() if summary["sd"] != 0 and summary["interval"]]
+    uncertain = [name for name, summary in summaries.items() if summary["sd"] != 0 and plots.can_draw(ends_of(summary))]
     # Long vectors have their forest plots, unless there is nothing else.
     few = [name for group in by_variable(uncertain).values() if len(group) <= 2 for name in group]
     if not (names := leading_names(few or uncertain, MOST_PANELS)):
@@ -80,7 +84,12 @@ def belief_figure(model: Model, posterior: Posterior, summaries: Summaries) -> I
     except EngineError:
         priors, why_none = {}, "The prior could not be simulated in good time, so it is left out."
     with np.errstate(all="ignore"):
-        panels = [_belief(name, _Marginal.of(name, posterior), priors.get(name), model.states) for name in names]
+        panels = [
+            _discrete_belief(name, priors.get(name), summaries[name]["probabilities"], model.states)
+            if summaries[name].get("probabilities")
+            else _belief(name, _Marginal.of(name, posterior), priors.get(name))
+            for name in names
+        ]
     if drawn := [panel for panel in panels if panel]:
         if priors:
             caption = "What was believed before the data and after. Where the two match, the data said little."
@@ -116,21 +125,28 @@ def _ancestry(program: Program, variable: str) -> Program:
     return replace(program, parameters=parameters, derived=derived)
 
 
-def _belief(name: str, after: _Marginal, before: _Marginal | None, states: Sequence[str]) -> Belief | None:
+def _belief(name: str, after: _Marginal, before: _Marginal | None) -> Belief | None:
     ends = after.ends()
-    if before:
-        both = np.concatenate([ends, before.ends()])
-        if after.discrete or np.ptp(both) <= WIDEST_WHOLE_PRIOR * np.ptp(ends):
-            ends = np.array([both.min(), both.max()])
-    if not plots.can_draw(ends) or not (after.discrete or np.ptp(ends)):
+    if before and np.ptp(both := np.concatenate([ends, before.ends()])) <= WIDEST_WHOLE_PRIOR * np.ptp(ends):
+        ends = np.array([both.min(), both.max()])
+    if not plots.can_draw(ends) or not np.ptp(ends):
         return None
     points = np.linspace(ends[0], ends[1], CURVE_POINTS)
-    ticks = None
-    if after.discrete:
-        points = np.unique(np.linspace(ends[0], ends[1], MOST_BARS).round())
-        ticks = [states[int(value)] if states else f"{value:.0f}" for value in points]
+    points = points.round() if after.discrete else points
     curve = after.curve(points)
-    return Belief(name, curve, before and before.curve(points), ticks) if plots.can_draw(curve.heights) else None
+    return Belief(name, curve, before and before.curve(points)) if plots.can_draw(curve.heights) else None
+
+
+def _discrete_belief(
+    name: str, before: _Marginal | None, chances: Mapping[str, float], states: Sequence[str]
+) -> Belief | None:
+    """A bar for each value, evenly spaced. A quantity with more values than fit is left to the table."""
+    if len(chances) > MOST_BARS:
+        return None
+    places = np.arange(len(chances), dtype=float)
+    values = np.array([states.index(key) if states else key for key in chances], float)
+    prior = before and Curve(places, before.curve(values).heights)
+    return Belief(name, Curve(places, np.array(list(chances.values()))), prior, list(chances))
 
 
 def predictive_figures(model: Model, posterior: Posterior) -> Iterator[Figure]:
@@ -151,14 +167,15 @@ def predictive_figures(model: Model, posterior: Posterior) -> Iterator[Figure]:
         yield Figure(title, caption, plots.predictive(name, observed, simulated.T))
 
 
-def chain_figure(draws: Draws, summaries: Summaries) -> Iterator[Figure]:
+def chain_figure(draws: StoredDraws, summaries: Summaries) -> Iterator[Figure]:
     """The elements that mixed worst, one from each variable in turn."""
     checked = [name for name, summary in summaries.items() if summary.get("ess_bulk") is not None]
     worst_first = sorted(checked, key=lambda name: summaries[name]["ess_bulk"])
-    shown = {name: draws.values[draws.element_names.index(name)] for name in leading_names(worst_first, MOST_TRACES)}
+    places = {name: place for place, name in enumerate(draws.element_names)}
+    shown = {name: draws.read(places[name], places[name] + 1)[0] for name in leading_names(worst_first, MOST_TRACES)}
     shown = {name: values for name, values in shown.items() if plots.can_draw([values.min(), values.max()])}
     if shown:
-        diverging = draws.statistics.get("diverging")
+        diverging = draws.statistics().get("diverging")
         caption = (
             "The parameters that were hardest to simulate, with a colour for each chain. Healthy traces overlap like "
             "noise, and healthy ranks lie near the dotted line."

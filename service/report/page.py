@@ -24,6 +24,7 @@ from service.storage.storage import Storage
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 SHORT_TABLE = 25  # rows; longer tables go last
 LEADING_TABLES = 2  # above the plots
+WITHOUT_CHAINS = ("exact", "laplace", "vi", "importance")
 FIT_SECONDS = 5  # for simulating the prior and new data; a plot that needs longer is left out
 
 
@@ -58,22 +59,19 @@ def render(job: JobRow, storage: Storage, control: Control) -> str:
 
 
 def _figures(job: JobRow, outcome: Outcome, storage: Storage, control: Control) -> Iterator[Figure]:
-    is_exact = outcome.result["method"] == "exact"
-    if job.operation == "sample":
-        source = {"job": job.id}
-    elif job.operation == "posterior" and is_exact and outcome.request.get("model"):
-        source = {"model": outcome.request["model"]}  # solving it again is quick
+    method, has_draws = outcome.result["method"], job.operation == "sample"
+    # A fit is at hand if the job stored it, or if solving it again is quick.
+    if outcome.request.get("model") and (has_draws or (job.operation == "posterior" and method == "exact")):
+        source = {"job": job.id} if has_draws else {"model": outcome.request["model"]}
+        request = parse(FitRequest, to_json({**source, "seed": job.seed}))
+        model, fit = request.plan(storage.context(job.owner, job.id))
+        posterior = fit(replace(control, deadline=time.monotonic() + FIT_SECONDS))
+        yield from belief_figure(model, posterior, outcome.result["parameters"])
+        yield from result_figures(outcome)
+        yield from predictive_figures(model, posterior)
     else:
         yield from result_figures(outcome)
-        if job.operation == "posterior":
-            yield Figure("More plots", "This job kept no draws. Submit it as `sample` for more plots.", None)
-        return
-
-    context = storage.context(job.owner, job.id)
-    model, fit = parse(FitRequest, to_json({**source, "seed": job.seed})).plan(context)
-    posterior = fit(replace(control, deadline=time.monotonic() + FIT_SECONDS))
-    yield from belief_figure(model, posterior, outcome.result["parameters"])
-    yield from result_figures(outcome)
-    yield from predictive_figures(model, posterior)
-    if not is_exact:
-        yield from chain_figure(context.fit(job.id).draws, outcome.summaries)
+        if job.operation in ("posterior", "sample"):
+            yield Figure("More plots", "They are in the report of a `sample` job that is given the model.", None)
+    if has_draws and method not in WITHOUT_CHAINS:
+        yield from chain_figure(storage.draws(job.id), outcome.summaries)

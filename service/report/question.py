@@ -17,7 +17,8 @@ _SHOWN_ELSEWHERE = ("model", "models", "arms", "seed", "time_limit_seconds", "de
 def question_tables(outcome: Outcome) -> Iterator[TextTable]:
     request = outcome.request
     if model := request.get("model"):
-        yield _facts("The model", {**model, "prior": None} if outcome.result.get("prior") else model)
+        stated = {**model, "statements": model.get("statements") or outcome.result.get("statements")}
+        yield _facts("The model", {**stated, "prior": None} if outcome.result.get("prior") else stated)
     for entry in (request.get("models") or ())[:MOST_MODELS]:
         yield _facts(f"The model {entry['name']}", entry["model"])
     if arms := request.get("arms"):
@@ -45,5 +46,10 @@ def _text(field: str, value: Any) -> str:
 def _data(data: Mapping[str, Any]) -> str:
     if columns := data.get("columns"):
         return f"{len(next(iter(columns.values()))):,} rows of {shorten(', '.join(columns), LONGEST_LINE)}"
-    given = [(field, value) for field, value in data.items() if value is not None]
-    return ", ".join(f"{len(v):,} {field}" if isinstance(v, list) else f"{field}={spell(v)}" for field, v in given)
+    return ", ".join(_datum(field, value) for field, value in data.items() if value is not None)
+
+
+def _datum(field: str, value: Any) -> str:
+    if not isinstance(value, list):
+        return f"{field}={spell(value)}"
+    return f"{len(value):,} {field}" if field in ("values", "rows") else f"{len(value):,} values of {field}"

@@ -13,7 +13,7 @@ Summaries = Mapping[str, Mapping[str, Any]]
 MOST_ROWS = 100
 MOST_COLUMNS = 6  # of records; more go in a second table
 
-_SHOWN_ELSEWHERE = {*OperationResult.model_fields, "draws", "map", "mle"}
+_SHOWN_ELSEWHERE = {*OperationResult.model_fields, "draws", "map", "mle", "statements", "observed"}
 _CHECKS = {"ess_bulk": ("Bulk ESS", ",.0f"), "ess_tail": ("Tail ESS", ",.0f"), "r_hat": ("R-hat", ".3f")}
 
 

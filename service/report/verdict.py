@@ -12,6 +12,10 @@ NAMED_ESTIMATES = 4
 CLEAR_LEAD = 0.95  # the probability from which an arm or a model is called the best
 # Bayes factors from which the evidence earns each word (Lee and Wagenmakers' reading of Jeffreys' scale).
 _EVIDENCE = {30: "very strong", 10: "strong", 3: "moderate", 1: "only weak"}
+_CHECKED = {
+    "exact": "The method is exact.",
+    **dict.fromkeys(["laplace", "vi", "bic"], "The computation is an approximation, which passed its checks."),
+}
 
 
 class Outcome(NamedTuple):
@@ -43,7 +47,7 @@ def verdict_on(outcome: Outcome) -> Verdict:
         advice = "The computation failed its checks, so the figures may be far off. The warnings say what to try."
         return Verdict(["Do not act on these numbers."], advice, "unsound")
     findings = _FINDINGS[outcome.operation](outcome) if outcome.operation in _FINDINGS else []
-    checked = "The computation is exact." if result["method"] == "exact" else "The computation passed its checks."
+    checked = _CHECKED.get(result["method"], "The computation passed its checks.")
     if result["warnings"]:
         return Verdict(findings, f"{checked} Read the warnings before you act on it.", "caution")
     return Verdict(findings, f"{checked} The answer holds as far as the model suits the data.", "sound")

@@ -1,12 +1,14 @@
 """Numbers and other values of a result, spelled for reading."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 ABSENT = "–"
 LISTED_VALUES = 8
 
+_is_number = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?").fullmatch
 _CAPITALS = {"bayes": "Bayes", **{word: word.upper() for word in ("aic", "bic", "cdf", "elpd", "ess", "loo", "sd")}}
 
 
@@ -42,14 +44,14 @@ def is_summary(value: Any) -> bool:
 
 def has_named_values(summary: Mapping[str, Any]) -> bool:
     """Whether the quantity's values are not numbers: a finite model's states."""
-    return not all(key.lstrip("-").isdigit() for key in summary.get("probabilities") or ())
+    return not all(map(_is_number, summary.get("probabilities") or ()))
 
 
 def spread_of(summary: Mapping[str, Any]) -> float | None:
-    """Like the sd, but there even when the tails are too heavy for one. None for whole numbers."""
+    """Like the sd, but there even when the tails are too heavy for one. None if the values are discrete."""
     lower, upper = ends_of(summary)
-    is_whole = bool(summary.get("probabilities"))
-    return None if is_whole or lower is None or upper is None else upper / 4 - lower / 4
+    is_discrete = bool(summary.get("probabilities"))
+    return None if is_discrete or lower is None or upper is None else upper / 4 - lower / 4
 
 
 def ends_of(summary: Mapping[str, Any]) -> tuple[float | None, float | None]:

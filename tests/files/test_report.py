@@ -67,6 +67,13 @@ def test_a_fit_that_did_not_converge_gives_no_findings(client):
     assert re.findall(r'class="finding">(.*?)<', html) == ["Do not act on these numbers."]
 
 
+def test_a_job_that_reused_a_fit_has_a_report(client):
+    first = run_job(client, "sample", {"model": SCHOOLS, "seed": 1})
+    _, html = report(client, "sample", {"job": first["id"], "quantities": {"gap": "effect[A] - effect[B]"}})
+    assert "gap is about" in html
+    assert "Traces and ranks" in html
+
+
 def test_an_ab_test(client, show):
     arms = [{"name": name, "data": {"successes": n, "trials": 1}} for name, n in [("old", 0), ("new", 1)]]
     page = show(report(client, "ab-test", {"metric": "conversion", "arms": arms})[1])
@@ -113,6 +120,7 @@ def test_names_stay_text(client, show):
         {"type": "normal", "data": {"values": [1e-50, 2e-50, 4e-50]}},
         {"type": "normal_mean", "sd": 1e-9, "data": {"values": [1e9, 1e9]}},
         {"type": "uniform", "data": {"values": [1e50]}},
+        {"type": "dose_response", "data": {"doses": [0.5, 2.5], "events": [1, 2], "trials": [5, 5]}},
         {"type": "finite", "states": ["only"], "likelihood": [[1]]},
         {"type": "custom", "statements": ["x ~ cauchy(0, 1)", "c = 3", "far = exp(x)", "sign = x > 0"]},
         {"type": "custom", "statements": ["b[5] ~ normal(0, 1)", "c = 3"]},
