@@ -31,7 +31,8 @@ from service.operations.unfitted import Replications, Size, StatedTruth
 from service.schema import Positive, Probability, RequestSchema, ResultSchema
 
 MOST_LOOKS = 10_000
-FIRST_SIZE_TRIED = 100
+# Where a search for the size starts. Small designs are the slow ones, and may have too few orders to analyse.
+FIRST_SIZE_TRIED, FIRST_SIZE_OF_A_DESIGN = 100, 1_000_000
 LARGEST_SIZE_TRIED = 10**12
 
 
@@ -159,7 +160,8 @@ def _sizes(request: CalibrateRequest, own_size: int | None) -> tuple[int, ...]:
         if look <= before:
             raise InvalidInput("Each look must be at a larger sample size than the one before.", "looks", index)
     searches = request.solve_for is not None and request.solve_for.quantity == "size"
-    size = request.size or max(looks, default=0) or own_size or (FIRST_SIZE_TRIED if searches else None)
+    first = FIRST_SIZE_OF_A_DESIGN if request.design else FIRST_SIZE_TRIED
+    size = request.size or max(looks, default=0) or own_size or (first if searches else None)
     if size is None:
         raise InvalidInput("Give the sample `size`, or the `looks`.", "size")
     if looks and looks[-1] > size:

@@ -93,6 +93,8 @@ def _future(new: NewData | None, model: Model, context: Context) -> Future:
         raise InvalidInput("This model says nothing of the data's location and scale, so cannot predict them.", "new")
     table = new.table(context) or Table({})
     with inside("new"):
+        if new.missing == "drop":
+            raise InvalidInput("Choices come in the order of the rows, so leave out incomplete ones.", "missing")
         rows = NewRows(model.program(), table)
         if rows.axis.size > MOST_ROWS:
             raise InvalidInput(f"There are {rows.axis.size:,} rows to decide for, and the limit is {MOST_ROWS:,}.")
@@ -121,7 +123,8 @@ def _choice(decision: Decision, loss: actions.Loss, states: Sequence[str]) -> di
 
 def _warnings(decisions: list[Decision]) -> list[Caveat]:
     warnings: list[Caveat] = []
-    if any(math.isinf(loss.value) for each in decisions for loss in (each.expected_loss, *each.each_action)):
+    losses = [loss.value for each in decisions for loss in (each.expected_loss, *each.each_action)]
+    if any(map(math.isinf, [*losses, *(each.information for each in decisions)])):
         message = (
             "An expected loss that is null is infinite, or has tails too heavy to compute. "
             "A bounded loss, a firmer prior or more data would make it finite."

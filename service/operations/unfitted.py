@@ -61,9 +61,8 @@ def build_study(schema: ModelSchema, context: Context) -> tuple[Study, list[Cave
     """The model as a source of data. With no data, an improper prior is no fault here."""
     with inside("model"):
         if isinstance(schema, CustomModel):
-            return ProgramStudy(
-                _with_observed_columns(schema, context), context.limits, has_rows=schema.data is not None
-            ), []
+            filled = _with_observed_columns(schema, context)
+            return ProgramStudy(filled, context.limits, has_rows=schema.data is not None), []
         if not isinstance(schema, ConjugateSchema):
             built = schema.build(context)
             if isinstance(built, StandardisedModel):

@@ -210,6 +210,14 @@ def test_how_many_users_are_needed(client):
     assert 0.8 <= result["stop_probability"] < 0.82
 
 
+def test_how_many_visitors_a_revenue_test_needs(client):
+    body = {"truth": {"control": [0.04, 50], "variant": [0.04, 55]}, "stop_when": WINNER, "replications": 40}
+    goal = {"quantity": "size", "stop_probability": 0.8}
+    result = calibrate(client, design={"metric": "revenue", "sd": 20}, solve_for=goal, **body)
+    variance = sum(0.04 * (20**2 + 0.96 * mean**2) for mean in (50, 55))
+    assert result["size"] == approx(2.4865**2 * variance / 0.2**2, rel=0.5)
+
+
 def test_the_threshold_for_five_looks_is_pococks(client):
     body = {"truth": {"mean": 0}, "looks": [10, 20, 30, 40, 50], "replications": 100_000}
     stop = {"hypothesis": "mean > 0", "probability": 0.975, "two_sided": True}
@@ -223,16 +231,18 @@ def test_the_size_for_a_width(client):
     assert calibrate(client, model={"type": "normal_mean", "sd": 2}, **body)["size"] == math.ceil((4 * 1.959964) ** 2)
 
 
-def _run(context, replications, threads):
+def _run(context, replications, threads, on_progress=lambda progress: None):
     stop = {"hypothesis": "p > 0.5", "probability": 0.9}
     body = {"model": {"type": "binomial"}, "truth": {"p": 0.5}, "looks": [10, 20, 30], "stop_when": stop, "seed": 1}
     request = CalibrateRequest.model_validate(body | {"replications": replications})
-    return prepare(request, context)(Control(threads=lambda: threads)).result
+    return prepare(request, context)(Control(threads=lambda: threads, on_progress=on_progress)).result
 
 
 def test_neither_memory_nor_the_answer_depends_on_how_work_is_spread():
     context = type("Context", (), {"limits": Limits()})
-    assert _run(context, 100_000, threads=1) == _run(context, 100_000, threads=2)
+    reports = []
+    assert _run(context, 100_000, threads=1) == _run(context, 100_000, threads=2, on_progress=reports.append)
+    assert [report.fraction for report in reports] == approx(np.arange(6) / 6)
     peaks = []
     for replications in (50_000, 1_000_000):
         tracemalloc.start()

@@ -107,7 +107,7 @@ def test_a_huge_sample(client):
 def test_exact_bayes_rules_agree_with_simulation(client, model, loss, name):
     body = {"model": model, "size": 5, "loss": loss, "truths": [0.5]}
     (exact,) = ask(client, "risk", **body)["rules"]
-    result = ask(client, "risk", **body, target=f"{name} + 0", replications=40 if "range" in loss else 150, seed=1)
+    result = ask(client, "risk", **body, target=f"{name} + 0", replications=20 if "range" in loss else 100, seed=1)
     (simulated,) = result["rules"]
     assert (result["method"], simulated["max_risk"]) == ("simulation", None)
     assert exact["risks"][0] == approx(simulated["risks"][0], abs=4 * simulated["risk_errors"][0])

@@ -59,6 +59,14 @@ def test_a_choice_that_the_draws_cannot_settle_is_said_to_be_close(client):
     assert warning_codes(ask(client, "decide", model=model, loss=loss, seed=1)) == ["close-call"]
 
 
+def test_a_loss_that_is_rarely_felt_is_not_taken_for_an_infinite_one(client):
+    model = {"type": "custom", "statements": ["x ~ normal(0, 1)"]}
+    actions = np.arange(1.5, 3.3, 0.1)
+    loss = {"type": "expression", "expression": "max(x - action, 0)", "actions": actions.tolist()}
+    found = [action["expected_loss"] for action in ask(client, "decide", model=model, loss=loss, seed=1)["actions"]]
+    assert found == approx(stats.norm.pdf(actions) - actions * stats.norm.sf(actions), abs=0.01)
+
+
 def test_an_order_for_each_new_row_from_a_finished_job(client):
     model = custom("rate ~ gamma(2, 1)", "y ~ poisson(rate * days)", y=VALUES, days=[1] * 5)
     job = client.post("/v1/jobs/sample", json={"model": model, "seed": 1}).json()
@@ -143,3 +151,47 @@ def test_the_risk_of_rules_for_a_sampled_model(client):
 )
 def test_bad_input_names_its_field(client, body, expected):
     assert refusal(client, "calibrate", **body) == expected
+
+
+X = np.tile([0.0, 1, 2, 3], 5)
+LINE = {"x": X.tolist(), "y": (1 + 2 * X + np.sin(np.arange(20))).tolist(), "site": list("abcde") * 4}
+
+
+def regression(formula, **fields):
+    return {"type": "regression", "formula": formula, "data": {"columns": LINE}, **fields}
+
+
+def test_a_regression_decides_as_it_predicts(client):
+    body = {"model": regression("y ~ x", prior={"type": "jeffreys"}), "new": {"columns": {"x": [1, 10]}}, "seed": 1}
+    rows = ask(client, "decide", loss={"type": "quantile", "probability": 0.9}, **body)["rows"]
+    for row, prediction in zip(rows, ask(client, "predict", quantiles=[0.9], **body)["predictions"], strict=True):
+        assert_near(row, estimate=prediction["quantiles"][0]["value"])
+
+
+def test_a_regression_under_the_reference_prior_has_the_power_of_a_t_test(client):
+    body = {
+        "truth": {"intercept": 1, "x": 0.5, "sigma": 1},
+        "target": "x",
+        "level": 0.7,
+        "replications": 100,
+        "seed": 1,
+    }
+    stop = {"hypothesis": "x > 0", "probability": 0.95}
+    result = ask(client, "calibrate", model=regression("y ~ x", prior={"type": "jeffreys"}), stop_when=stop, **body)
+    assert_near(result, coverage=0.7, bias=0, stop_probability=stats.nct.sf(stats.t.ppf(0.95, 18), 18, 0.5 * 5))
+
+
+DOSES = {"type": "dose_response", "data": {"doses": [1, 2, 3], "events": [1, 4, 6], "trials": [10, 10, 10]}}
+
+
+@pytest.mark.parametrize("model", [regression("log(y) ~ x + (1 | site)"), DOSES])
+def test_other_models_are_calibrated_under_their_priors(client, model):
+    assert_near(ask(client, "calibrate", model=model, level=0.7, replications=30, seed=1), coverage=0.7, bias=0)
+
+
+def test_a_target_that_may_be_infinite_still_has_a_median(client):
+    result = ask(
+        client, "decide", model=POISSON, target="where(rate > 5, inf, rate)", loss={"type": "absolute"}, seed=1
+    )
+    assert_near(result, estimate=stats.gamma(22, scale=1 / 6).median())
+    assert (result["expected_loss"], warning_codes(result)) == (None, ["infinite-expected-loss"])

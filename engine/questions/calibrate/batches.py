@@ -6,6 +6,7 @@ random numbers and only its tally is kept, so neither the answer nor the memory 
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,6 @@ from engine.questions.studies.base import select, stand_in
 
 BATCH = 25_000  # enough to bury the cost of a NumPy call, and few enough to stay in the cache
 WORTH_PACKING = 0.95  # stopped replications are carried along until those that run fall below this share
-WAVE = 8  # batches between reports of progress
 
 
 class Region(NamedTuple):
@@ -83,14 +83,14 @@ def groups(looks: Integers) -> list[tuple[int, Integers]]:
     return [(look, part) for look, part in enumerate(np.split(order, counts.cumsum()[:-1])) if len(part)]
 
 
-def _run_batch(trial: BatchTrial, rng: Rng, count: int, control: Control) -> Tally:
+def _run_batch(trial: BatchTrial, rng: Rng, count: int, report: Callable[[float], None]) -> Tally:
     plan, truth = trial.plan, trial.truths(rng, count)
     last = len(plan.sizes) - 1
     looks, verdicts = np.full(count, last), np.zeros(count, dtype=np.int64)
     members, is_running, member_truth, n = np.arange(count), np.ones(count, dtype=bool), truth, 0
     state = final = None
     for look in range(last + 1) if plan.stop else [last]:
-        control.check()
+        report(look / (last + 1))
         state = trial.grow(rng, member_truth, state, n, plan.sizes[look] - n)
         final, n = np.empty(state.shape) if final is None else final, plan.sizes[look]
         if not plan.stop:
@@ -113,15 +113,23 @@ def _run_batch(trial: BatchTrial, rng: Rng, count: int, control: Control) -> Tal
 
 
 def run_batches(trial: BatchTrial, replications: int, seed: int, control: Control) -> Tally:
-    def run(batch: int) -> Tally:
-        with np.errstate(all="ignore"):  # improper posteriors at early looks give NaN, which stops nothing
-            count = min(BATCH, replications - batch * BATCH)
-            # Random numbers take most of the time, and SFC64 makes them a seventh quicker than the default.
-            return _run_batch(trial, np.random.Generator(np.random.SFC64([seed, batch])), count, control)
-
     batches, total = range(math.ceil(replications / BATCH)), Tally.empty(trial.plan)
-    for start in batches[::WAVE]:
-        control.report(start / len(batches), "simulating")
-        for tally in control.map(run, batches[start : start + WAVE]):
+
+    def run(batch: int) -> Tally:
+        def report(share: float) -> None:
+            """The first batch of a wave speaks for those that run beside it."""
+            if batch == wave[0]:
+                control.report((batch + share * len(wave)) / len(batches), "simulating")
+            control.check()
+
+        # Random numbers take most of the time, and SFC64 makes them a seventh quicker than the default.
+        rng = np.random.Generator(np.random.SFC64([seed, batch]))
+        with np.errstate(all="ignore"):  # improper posteriors at early looks give NaN, which stops nothing
+            return _run_batch(trial, rng, min(BATCH, replications - batch * BATCH), report)
+
+    waiting = batches
+    while wave := waiting[: control.threads()]:
+        waiting = waiting[len(wave) :]
+        for tally in control.map(run, wave):
             total.merge(tally)
     return total

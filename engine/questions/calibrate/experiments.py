@@ -162,17 +162,19 @@ class ExperimentTrial(BatchTrial):
             grown.append(arm.grow(rng, named, own, n, more_n))
         return np.concatenate(grown)
 
-    def _values(self, state: Floats, n: Values) -> tuple[Value, Value, Values]:
+    def _values(self, state: Floats, n: Values, are_final: bool = False) -> tuple[Value, Value, Values]:
         (control, is_proper), (arm, is_too) = (
             each.value(own, n) for each, own in zip(self.arms, np.split(state, 2), strict=True)
         )
+        if are_final and not np.all(is_proper & is_too):
+            raise ImproperPosterior("An arm can end with too few data for its prior. Give a proper prior.", "size")
         return control, arm, np.broadcast_to(is_proper & is_too, state.shape[1])
 
     def verdicts(self, look: int, state: Floats) -> Integers:
         stop, region = self.plan.stop, self.region
         assert stop and region
         n = np.float64(self.plan.sizes[look])
-        control, arm, is_proper = self._values(state, n)
+        control, arm, is_proper = self._values(state, n, are_final=look == len(self.plan.sizes) - 1)
         low = high = np.float64(region.base)
         for end, sign in zip(region.ends, region.signs, strict=True):
             bounds = cdf_bounds(control, arm, region.variable, end, abs(special.ndtri(stop.probability)) + 1)
@@ -200,9 +202,7 @@ class ExperimentTrial(BatchTrial):
 
     def judge(self, looks: Integers, state: Floats, truth: Truth) -> Findings:
         (variable,), (below, above) = self.plan.target.inputs.values(), self.plan.tails
-        control, arm, is_proper = self._values(state, np.array(self.plan.sizes, dtype=float)[looks])
-        if not is_proper.all():
-            raise ImproperPosterior("An arm can end with too few data for its prior. Give a proper prior.", "size")
+        control, arm, _ = self._values(state, np.array(self.plan.sizes, dtype=float)[looks], are_final=True)
         true = truth[variable.name]
         if not np.isfinite(true).all():
             raise InvalidInput("The control's true value is zero, so there is no true lift.", "target")

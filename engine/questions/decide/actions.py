@@ -118,7 +118,7 @@ def _rows(table: Floats, states: Floats) -> Floats:
 
 
 def _choose_listed(outcomes: Outcomes, loss: ExpressionLoss, actions: Sequence[float], control: Control) -> Decision:
-    each = tuple(expect_action(outcomes, loss, action, control) for action in actions)
+    each = tuple(_expect_action(outcomes, loss, action, control) for action in actions)
     best = _least(each)
     if best is None:
         return Decision(Expected(math.inf), math.nan, each_action=each)
@@ -139,7 +139,7 @@ def _choose_listed(outcomes: Outcomes, loss: ExpressionLoss, actions: Sequence[f
     return Decision(each[best], outcomes.expect(regret).value, actions[best], None, best, each, is_close)
 
 
-def expect_action(outcomes: Outcomes, loss: ExpressionLoss, action: float, control: Control) -> Expected:
+def _expect_action(outcomes: Outcomes, loss: ExpressionLoss, action: float, control: Control) -> Expected:
     control.check()
     return outcomes.expect(lambda values: loss(values, action))
 
@@ -169,7 +169,7 @@ def _choose_in_range(outcomes: Outcomes, loss: ExpressionLoss, control: Control)
     # The least loss often lies at a corner that the search only nears: an end of the range, or a whole number.
     corners = [corner for corner in (low, high, round(found)) if abs(corner - found) < 1e-5 * (high - low)]
     best = float(min([*(corner for corner in corners if low <= corner <= high), found], key=average))
-    expected = expect_action(outcomes, loss, best, control)
+    expected = _expect_action(outcomes, loss, best, control)
     if _least([expected]) is None:
         return Decision(expected, math.nan)
 

@@ -56,7 +56,7 @@ class _Empirical(Categorical):
 
 def _estimated(estimate: float, loss: Expected, error: float | None = None) -> Decision:
     """Knowing the truth would make the loss zero, so all of it is the value of information."""
-    if math.isnan(estimate):
+    if not math.isfinite(estimate):
         return Decision(Expected(math.inf), math.inf)
     return Decision(loss, loss.value, float(estimate), error)
 
@@ -81,8 +81,8 @@ def _is_name(target: Expression, name: str) -> bool:
 
 def _from_draws(posterior: Posterior, target: Expression, loss: EstimationLoss) -> Decision:
     values, discrete = target(posterior.draws.by_variable), target.variable("").discrete
-    if not np.isfinite(values).all():
-        raise InvalidInput("The target is undefined or infinite for some values of the parameters.", "target")
+    if np.isnan(values).any():
+        raise InvalidInput("The target is undefined for some values of the parameters.", "target")
     described = summary_of(posterior, values, discrete)
     best = float(loss.best(_Empirical.of(values, described)))
     if isinstance(loss, ZeroOne):

@@ -110,7 +110,7 @@ class Linex(EstimationLoss):
         nodes = distribution.nodes(_LINEX_RULE._replace(areas=areas)).T
         terms = np.log(_LINEX_RULE.weights) - self.c * nodes
         is_settled = np.maximum(terms[..., 0], terms[..., -1]) < terms.max(axis=-1) - 20
-        if np.isfinite(distribution.support[0 if self.c > 0 else 1]).all() and not is_settled.all():
+        if nodes.ndim == 1 and not is_settled and math.isfinite(distribution.support[0 if self.c > 0 else 1]):
             raise InvalidInput("`c` is so large that the estimate lies too far out in a tail to compute.", "loss", "c")
         return np.where(is_settled, self._soft_minimum(nodes, _LINEX_RULE.weights), math.nan)[()]
 

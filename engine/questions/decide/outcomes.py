@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from engine.arrays import Floats
+from engine.control import Control
 from engine.diagnostics.summaries import summarise_draws
 from engine.distributions.base import Distribution
 from engine.distributions.categorical import Categorical
@@ -21,6 +22,7 @@ Assignment = Mapping[str, Floats]  # values of variables, batch last
 Function = Callable[[Assignment], Floats]
 
 MOST_ATOMS = 4_000
+FEWEST_FOR_A_TAIL = 1_000  # different values, before a tail is judged too heavy for a mean
 TOLERANCE = 1e-12  # a minimum is located to the square root of this
 _SKETCH_RULE = normal_score_rule(4)
 
@@ -43,9 +45,12 @@ class Outcomes(Protocol):
 
 def summary_of(posterior: Posterior, values: Floats, discrete: bool = False) -> Summary:
     """Of values at the posterior's draws, or at an even share of them."""
-    chained = values.reshape(1, len(posterior.draws.values[0]), -1)
-    found = summarise_draws(Draws((Variable("", discrete=discrete),), chained), SummarySettings(), posterior.control)
-    return found.summaries[""]
+    return _summary(values.reshape(len(posterior.draws.values[0]), -1), posterior.control, discrete)
+
+
+def _summary(chains: Floats, control: Control, discrete: bool = False) -> Summary:
+    draws = Draws((Variable("", discrete=discrete),), chains[None])
+    return summarise_draws(draws, SummarySettings(), control).summaries[""]
 
 
 def expected_from_draws(posterior: Posterior, values: Floats) -> Expected:
@@ -54,7 +59,10 @@ def expected_from_draws(posterior: Posterior, values: Floats) -> Expected:
         return Expected(mean)
     summary = summary_of(posterior, values)
     if summary["mean"] is None:
-        return Expected(math.copysign(math.inf, mean))
+        # A loss that is nearly always the same has a few values far from the rest, and that is no heavy tail.
+        distinct = np.unique(values)
+        if len(distinct) >= FEWEST_FOR_A_TAIL and _summary(distinct[None], posterior.control)["mean"] is None:
+            return Expected(math.copysign(math.inf, distinct[0] + distinct[-1] - 2 * np.median(values)))
     # A tail too heavy for an sd leaves the error unknown, and the draws' own spread is then the best guide to it.
     error = summary.get("mcse") or float(values.std()) / math.sqrt(summary.get("ess_bulk") or len(values))
     return Expected(mean, error)

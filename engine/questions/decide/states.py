@@ -81,7 +81,7 @@ def _normalised(log_weights: Floats) -> Floats:
     return special.softmax(log_weights)
 
 
-def stated_point(posterior: Posterior, hypothesis: Hypothesis) -> float | None:
+def _stated_point(posterior: Posterior, hypothesis: Hypothesis) -> float | None:
     """The one value of the model's first variable at which a point hypothesis holds."""
     single = one_element(posterior, hypothesis.condition) if hypothesis.is_point else None
     if single is None or single.variable != posterior.variables[0] or single.variable.axes:
@@ -93,7 +93,7 @@ def stated_point(posterior: Posterior, hypothesis: Hypothesis) -> float | None:
 def _log_evidences(posterior: Posterior, hypotheses: Sequence[Hypothesis]) -> tuple[Floats, Floats]:
     """Up to a constant, with their errors."""
     if isinstance(posterior, ConjugatePosterior) and posterior.family.free_parameters == 1:
-        points = [stated_point(posterior, hypothesis) for hypothesis in hypotheses]
+        points = [_stated_point(posterior, hypothesis) for hypothesis in hypotheses]
         if None not in points:  # simple hypotheses need no prior, so it may be improper
             model = posterior.model
             logs = [model.family.log_likelihood(model.statistics, point) if model.observe else 0 for point in points]
