@@ -26,7 +26,7 @@ from engine.posterior import ExactPosterior, Posterior, Simulation
 from engine.table import Table
 
 # Past these a sampler takes over: the first bounds time and memory, and the second the rounding in a variance.
-_MOST_WEIGHTS, _MOST_TRIALS = 30_000_000, 3_000_000
+_MOST_WEIGHTS, _MOST_TRIALS = 20_000_000, 3_000_000
 _WORTH_A_WARNING = 0.001  # the probability that no dose reaches one half
 
 
@@ -116,18 +116,20 @@ class _Rates(ExactPosterior):
         return self.ld50 if variable.name == "ld50" else None
 
     def moments(self, variable: Variable, index: int) -> tuple[float, float]:
-        mean, square = self._raw_moments[:, index].tolist()
+        total, first, second = self._raw_moments[:, index].tolist()
+        mean, square = first / total, second / total  # the total is 1, but for rounding that all three share
         return mean, math.sqrt(max(square - mean**2, 0))
 
     @cached_property
     def _raw_moments(self) -> Floats:
-        """E[p] and E[p²], by dose. Each rate is the one above it times a beta, as in `draw`."""
-        moments = np.empty((2, len(self.ladder.events)))
-        carried = np.where(np.arange(len(self.log_below[-1])) < len(self.log_below[-1]) - 1, -np.inf, np.zeros((2, 1)))
+        """E[1], E[p] and E[p²], by dose. Each rate is the one above it times a beta, as in `draw`."""
+        moments = np.empty((3, len(self.ladder.events)))
+        carried = np.where(np.arange(len(self.log_below[-1])) < len(self.log_below[-1]) - 1, -np.inf, np.zeros((3, 1)))
         for dose in reversed(range(moments.shape[1])):
             self.control.check()
             above = self.log_below[dose + 1]
-            log_rising = np.log(np.arange(1.0, len(above) + 1) + np.array([[0], [1]])).cumsum(axis=0)
+            ranks = np.arange(1.0, len(above) + 1)
+            log_rising = np.log([np.ones(len(ranks)), ranks, ranks * (ranks + 1)])
             first, count = self.ladder.events[dose] + 1, len(self.log_below[dose])
             shares = np.full(carried.shape, -np.inf)
             np.subtract(carried, above + log_rising, out=shares, where=np.isfinite(above))

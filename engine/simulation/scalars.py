@@ -15,7 +15,7 @@ from engine.graph.evaluate import evaluate
 from engine.graph.nodes import Node
 from engine.language.laws import Categorical, Law, Mixture, Scalar, Truncated
 from engine.language.values import Value, pick_last, size_of, stack, stretch
-from engine.simulation.variates import VARIATES
+from engine.simulation.variates import FROM_LOG_SURVIVAL, VARIATES
 
 Inputs = Mapping[Node, Floats]
 
@@ -101,6 +101,10 @@ class Scalars:
 
     def upper_quantile(self, share: Floats | float) -> Floats:
         """The least value exceeded with at most this probability, by bisection over the doubles in their order."""
+        if isinstance(law := self.law, Truncated) and _has_inverse(law):
+            assert isinstance(law.law, Scalar)
+            log_mass, *arguments = self._numbers(law.log_mass, *law.law.arguments.values())
+            return np.maximum(FROM_LOG_SURVIVAL[law.name](log_mass + np.log(share), *arguments), self._ends()[0])
         above = self.tail(above=True)
         low, high = (np.full(self.count, _rank(np.array(end).view(np.int64))) for end in (-1e300, 1e300))
         for _ in range(64):
@@ -152,6 +156,8 @@ class Scalars:
         return [np.broadcast_to(self._numbers(end)[0] if end else open_end, self.count) for end, open_end in ends]
 
     def _draw_between(self, law: Truncated, rng: Generator) -> Floats:
+        if _has_inverse(law):
+            return self.upper_quantile(1 - rng.random(self.count))
         lower, upper = self._ends()
         values, waiting, acceptance = np.empty(self.count), np.arange(self.count), 1.0
         while len(waiting) and acceptance > _WORST_ACCEPTANCE:
@@ -181,6 +187,10 @@ class Scalars:
                     sign * weight * np.nan_to_num(scale * squeeze**2 * tail(median + sign * scale * distance * squeeze))
                 )
         return mean
+
+
+def _has_inverse(law: Truncated) -> bool:
+    return isinstance(law.law, Scalar) and law.name in FROM_LOG_SURVIVAL and law.upper is None
 
 
 def _rank(bits: np.ndarray) -> np.ndarray:

@@ -89,3 +89,11 @@ VARIATES: dict[str, Variate] = {
         lambda lower, upper: (lower + upper) / 2,
     ),
 }
+
+# The value whose log survival is given, for the usual lifetimes: one that has lasted long needs no search.
+FROM_LOG_SURVIVAL: dict[str, Callable[..., Floats]] = {
+    "normal": lambda log_share, mean, sd: mean - sd * special.ndtri_exp(log_share),
+    "lognormal": lambda log_share, location, scale: np.exp(location - scale * special.ndtri_exp(log_share)),
+    "exponential": lambda log_share, rate: -log_share / rate,
+    "weibull": lambda log_share, shape, scale: scale * (-log_share) ** (1 / shape),
+}

@@ -82,6 +82,7 @@ def test_truncated_draws_and_means_match_scipy(call, reference, lower, upper):
         ("normal(0, 1, lower=40)", stats.truncnorm(40, np.inf).mean()),
         ("exponential(2, lower=500)", 500.5),
         ("pareto(3, 2, lower=10)", 15),
+        ("lognormal(1, 0.5, lower=20)", stats.lognorm(0.5, scale=np.e).expect(lb=20, conditional=True)),
         ("poisson(100000, lower=100000)", stats.poisson(1e5).expect(lb=100_000, conditional=True, maxcount=10**5)),
         ("flat(lower=1, upper=4)", 2.5),
         ("mixture([0.25, 0.75], [normal(-4, 1), exponential(1, lower=3)])", 2),
