@@ -8,6 +8,7 @@ BENCHMARKS = (
     "race",
     "scale",
     "exact",
+    "regression",
     "decisions",
     "service",
     "files",

@@ -21,6 +21,8 @@ def coordinates_of(target: Target, values: Mapping[Node, Floats]) -> Floats:
     for name, place in target.coordinates.items():
         parameter = parameters[name]
         free = _unconstrained(parameter, values[parameter.value.node], values)
+        if centred := target.centred.get(parameter.value.node):
+            [free] = evaluate([centred.new], values)
         effects = [effect for effect in target.effects if place.start <= effect.start < place.stop]
         if not effects:
             points[:, place] = free.T

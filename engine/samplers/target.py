@@ -16,11 +16,12 @@ from engine.graph.rewrites import PASSES, optimise
 from engine.graph.tape import Tape, Workspace
 from engine.kernels.lanes import padded
 from engine.language.program import Program
+from engine.samplers.centring import centre_columns
 from engine.samplers.effects import Effect, EffectFinder
 from engine.samplers.transforms import constrain, free_size
 
 _FEW = 3  # elements; too few for their density to grow without limit as their spread shrinks
-_START_RADII = (2.0, 2.0, 1.0, 0.1, 5.0, 20.0, 100.0)
+_START_RADII = (2.0, 2.0, 1.0, 0.1, 5.0, 20.0, 100.0, 1e-3, 1e-6, 1e-10, 1e-20)  # the last for columns in large units
 _STARTS_PER_RADIUS = 8
 
 
@@ -41,6 +42,7 @@ class Target:
         self.has_funnel = False
         self._workspaces: list[Workspace] = []
 
+        program, self.centred = centre_columns(program) if standardise else (program, {})
         finder = EffectFinder(program)
         rows = sum(observation.value.node.size for observation in program.observations)
         terms, start = [*program.targets, program.log_likelihood], 0
@@ -60,6 +62,8 @@ class Target:
                 is_pooled = len(inputs_under(parameter.log_prior)) > 1
                 self.has_funnel |= is_pooled or 2 * size > rows > 0  # a value for most rows can leave no noise at all
             start += size
+        for node, centred in self.centred.items():
+            [self.values[node]] = self.at_position([centred.old])
         self.log_density = optimise(self.at_position([build.add_all(terms)])[0], passes)
 
     def at_position(self, nodes: Sequence[Node]) -> list[Node]:

@@ -140,6 +140,16 @@ def test_the_default_prior_spares_effects_at_a_distant_origin(client):
         assert weak[name]["mean"] == pytest.approx(flat[name]["mean"], abs=0.2 * flat[name]["sd"])
 
 
+@pytest.mark.parametrize("groups", ["", " + (1 | site)"])
+def test_timestamps_give_the_fit_and_the_evidence_that_plain_numbers_do(client, groups):
+    columns = DATA | {"count": np.random.default_rng(5).poisson(np.exp(y / 4)), "time": 1.7e9 + 1e5 * x}
+    models = [regression(f"count ~ {term}{groups}", columns, family="negative_binomial") for term in ("x", "time")]
+    plain, stamped = (ask(client, "posterior", model, seed=1)["parameters"] for model in models)
+    assert 1e5 * stamped["time"]["mean"] == pytest.approx(plain["x"]["mean"], abs=0.15 * plain["x"]["sd"])
+    first, second = ask(client, "compare", models=[{"model": model} for model in models], seed=1)["models"]
+    assert first["log_evidence"] == pytest.approx(second["log_evidence"], abs=0.15)
+
+
 def test_a_logistic_lasso_meets_its_optimality_conditions(client):
     noise = np.random.default_rng(4).normal(size=(ROWS, 6))
     columns = {"y": (y > 7) * 1, "x": x, "N": noise}

@@ -1,0 +1,117 @@
+"""Formulas against the same models written by hand, and `predict` from a job against an exact `posterior`.
+
+    python -m benchmarks.regression [SECONDS FOR EACH ROUTE]
+
+Everything goes through one live server. A fit's time is the median of several, from request to reply.
+"""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import httpx
+import numpy as np
+import orjson
+
+from benchmarks.wrk import requests_per_second
+from tests.support.jobs import run_job
+from tests.support.servers import live_server
+
+Body = dict[str, Any]
+SIZES = ((200, 10), (20_000, 500))  # rows and sites
+PLANS = ("free", "pro", "team")
+REPEATS = 5
+
+# The formula, its family, and what a person would write instead.
+MODELS = (
+    (
+        "y ~ x + plan",
+        "normal",
+        "a ~ normal(0, 10); b ~ normal(0, 5); c[2] ~ normal(0, 5); s ~ half_normal(5);"
+        'y ~ normal(a + b * x + c[0] * (plan == "pro") + c[1] * (plan == "team"), s)',
+    ),
+    (
+        "won ~ x + (1 | site)",
+        "bernoulli",
+        "a ~ normal(0, 2.5); b ~ normal(0, 2.5); t ~ half_normal(2.5); u[site] ~ normal(0, t);"
+        "won ~ bernoulli(inv_logit(a + b * x + u[site]))",
+    ),
+    (
+        "y ~ x + (1 + x | site)",
+        "normal",
+        "a ~ normal(0, 10); b ~ normal(0, 5); t[2] ~ half_normal(5); R[2, 2] ~ lkj(2); s ~ half_normal(5);"
+        "u[site, 2] ~ mvnormal(0, outer(t, t) * R); y ~ normal(a + u[site, 0] + (b + u[site, 1]) * x, s)",
+    ),
+)
+
+
+def simulate(rows: int, sites: int, seed: int = 1) -> Body:
+    rng = np.random.default_rng(seed)
+    x, site, plan = rng.normal(1, 1, rows).round(3), rng.integers(0, sites, rows), rng.integers(0, 3, rows)
+    mean = 0.5 * plan + rng.normal(0, 1, sites)[site] + rng.normal(0.5, 0.3, sites)[site] * x
+    columns = {"y": rng.normal(mean).round(3), "won": 1 * (rng.logistic(mean) > 1), "x": x, "site": site}
+    return {name: values.tolist() for name, values in (columns | {"plan": np.array(PLANS)[plan]}).items()}
+
+
+def seconds(client: httpx.Client, path: str, body: Callable[[int], Body]) -> float:
+    times = []
+    for seed in range(REPEATS):
+        content, start = orjson.dumps(body(seed)), time.perf_counter()
+        client.post(path, content=content, headers={"Content-Type": "application/json"}).raise_for_status()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def fit_seconds(client: httpx.Client, model: Body) -> float:
+    return seconds(client, "/v1/posterior", lambda seed: {"model": model, "seed": seed})
+
+
+def fits(client: httpx.Client) -> Iterator[str]:
+    yield "| Formula | Rows | Formula, ms | Statements, ms | Ratio |\n| --- | --- | --- | --- | --- |"
+    for rows, sites in SIZES:
+        data = {"columns": simulate(rows, sites)}
+        for formula, family, written in MODELS:
+            regression = {"type": "regression", "formula": formula, "family": family, "data": data}
+            custom = {"type": "custom", "statements": written.split(";"), "observed": formula.split()[:1], "data": data}
+            ours, theirs = fit_seconds(client, regression), fit_seconds(client, custom)
+            shown = formula.replace("|", "\\|")
+            yield f"| `{shown}` | {rows:,} | {1e3 * ours:.0f} | {1e3 * theirs:.0f} | {ours / theirs:.2f} |"
+
+
+def predictions(client: httpx.Client, url: str, duration: int) -> Iterator[str]:
+    def microseconds(path: str, bodies: list[Body]) -> float:
+        return 1e6 / requests_per_second(f"{url}/v1/{path}", bodies, duration, connections=1)
+
+    counts = [{"successes": k % 97, "trials": 100 + k} for k in range(2_000)]
+    exact = microseconds("posterior", [{"model": {"type": "binomial", "data": data}} for data in counts])
+    yield "| Request | Time | Ratio |\n| --- | --- | --- |"
+    yield f"| Exact `posterior` | {exact:.0f} µs | 1 |"
+    for rows, sites in SIZES:
+        model = {
+            "type": "regression",
+            "formula": "y ~ x + plan + (1 | site)",
+            "data": {"columns": simulate(rows, sites)},
+        }
+        run_job(client, "sample", {"model": model, "seed": 1}, name="fit")
+        new = {name: values for name, values in simulate(2_000, sites, seed=2).items() if name != "y"}
+        singly = [{"rows": [dict(zip(new, row, strict=True))]} for row in zip(*new.values(), strict=True)]
+        one = microseconds("predict", [{"job": "fit", "new": row} for row in singly])
+        yield f"| One row, from a fit of {rows:,} rows and {sites} sites | {one:.0f} µs | {one / exact:.1f} |"
+    many = (
+        1e6
+        * seconds(client, "/v1/predict", lambda seed: {"job": "fit", "new": {"columns": new}, "seed": seed})
+        / len(singly)
+    )
+    yield f"| Each of {len(singly):,} rows in one request | {many:.0f} µs | {many / exact:.1f} |"
+
+
+def main() -> None:
+    with live_server() as server:
+        print(*fits(server.client), "", sep="\n", flush=True)
+        print(*predictions(server.client, server.url, int(sys.argv[1]) if sys.argv[1:] else 5), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
