@@ -41,7 +41,7 @@ class Simulations:
         self.running = 0
 
     @asynccontextmanager
-    async def slot(self, owner: str) -> AsyncIterator[None]:
+    async def _slot(self, owner: str) -> AsyncIterator[None]:
         """Wait briefly for a turn, or raise a problem that asks the caller to come back."""
         if self._slots.locked():
             await self._wait(owner)
@@ -71,7 +71,7 @@ class Simulations:
     async def run(self, request: Request, task: Task[Outcome], body_bytes: int) -> Outcome:
         """Do `task` away from the event loop. Any body must have been read."""
         work = partial(self._in_process, task) if body_bytes > HUGE_BODY_BYTES else partial(task, self._storage)
-        async with self.slot(request.scope["caller"].owner):
+        async with self._slot(request.scope["caller"].owner):
             abandoned = threading.Event()
             control = Control(is_cancelled=abandoned.is_set, threads=self._cores.threads)
             loop = asyncio.get_running_loop()

@@ -62,13 +62,16 @@ class Worker:
         self._lifecycle.queue.stop_consuming(int(self._settings.drain_seconds) + 3 if is_busy else 0)
         timer.cancel()
         self._giving_up.set()
-        for _ in self._processes:
-            self._idle.get().stop()
+        for process in [self._idle.get() for _ in self._processes]:
+            process.stop()
+            self._idle.put(process)
         self._upkeep.stop()
 
     def _serve_ticket(self, job_id: str) -> None:
         process = self._idle.get()
         try:
+            if self._giving_up.is_set():  # taken just as we stopped: raising has another worker replace the ticket
+                raise Cancelled
             if attempt := self._persist(partial(self._lifecycle.claim, job_id, self._id)):
                 self._persist(self._see_through(attempt, process))
                 self._on_end(job_id)

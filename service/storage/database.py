@@ -25,6 +25,8 @@ SQLITE_PRAGMAS = (
 )
 # A frozen process must not hold its locks for ever.
 POSTGRESQL_OPTIONS = "-c idle_in_transaction_session_timeout=5s"
+# A server that vanishes without closing its connections is noticed in seconds, and not in TCP's usual hours.
+POSTGRESQL_TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 5, "tcp_user_timeout": 20_000}
 
 
 class Database:
@@ -33,7 +35,7 @@ class Database:
         pool: dict[str, Any] = {"pool_size": 8, "max_overflow": 24, "pool_use_lifo": True, "hide_parameters": True}
         if settings.database_url:
             url = sa.make_url(settings.database_url.get_secret_value()).set(drivername="postgresql+psycopg")
-            arguments = {"connect_timeout": 5, "options": f"{POSTGRESQL_OPTIONS} {url.query.get('options', '')}"}
+            arguments = {**POSTGRESQL_TIMEOUTS, "options": f"{POSTGRESQL_OPTIONS} {url.query.get('options', '')}"}
             self.engine = sa.create_engine(url, connect_args=arguments, pool_pre_ping=True, **pool)
             # One clock for all machines.
             self.now = sa.literal_column("extract(epoch from clock_timestamp())::float8", sa.Double)
