@@ -9,6 +9,7 @@ BENCHMARKS = (
     "scale",
     "exact",
     "regression",
+    "evidence",
     "decisions",
     "service",
     "files",

@@ -243,6 +243,8 @@ def plan_fit(
     if not isinstance(method, SimulatingMethod):
         raise InvalidInput("This model has no exact posterior. Leave `method` out to simulate it.", "method")
     program = model.program()
+    if not program.parameters:
+        raise InvalidInput("This model has no parameter to infer, so it can only be used in `compare`.", "model")
     method.check(program)
     sampling = Sampling(
         seed(), chains=method.chains, draws=method.draws or DEFAULT_DRAWS, warmup=method.warmup, limits=limits

@@ -12,33 +12,44 @@ from dataclasses import replace
 import numpy as np
 
 from engine.distributions.special import LOG_2PI
-from engine.errors import NotConverged
+from engine.errors import ImproperPosterior, NotConverged
 from engine.evidence.estimators import Evidence, bridge
 from engine.graph import build
 from engine.graph.evaluate import evaluate
 from engine.graph.nodes import Node
 from engine.language.expression import Expression
+from engine.posterior import Posterior
 from engine.questions.regions import gap
-from engine.sampled import SampledPosterior, sample_automatically
-from engine.samplers.run import Interest, Sampling
+from engine.sampled import SampledPosterior
+from engine.samplers.nuts import Nuts, NutsSettings
+from engine.samplers.run import Interest, Run, Sampling, judge
 
 # Of the difference's spread. A normal factor this narrow stands for the point to within 0.05% of the density.
 POINT_WIDTH = 0.01
 # A wall must be steeper than the posterior that leans on it: z sds out, that falls by a nat in 1 / z sds.
 WALL_WIDTH = 0.25
+DEEPEST_TREE = 7  # a straight constraint needs less, once the metric has learnt it; a curved one is hopeless anyway
+FLAT_POWER = 0.3  # over four standard errors from a flat density's, at the least effective size allowed
 STREAM_OFFSET = 2**54  # from the seed, past any request's and any prior's
 
 
-def log_density_at_zero(posterior: SampledPosterior, difference: Expression) -> Evidence | None:
-    """Of all the difference's elements together. None if the tilted model cannot be sampled."""
-    spreads, distances = _placed(posterior, difference)
+def log_density_at_zero(posterior: SampledPosterior, difference: Expression, gauge: Posterior) -> Evidence | None:
+    """Of all the difference's elements together. None if the tilted model cannot be sampled.
+
+    `gauge` sets how narrow the factor must be: a vague prior is measured on its posterior's scale.
+    """
+    spreads, distances = _placed(gauge, difference)
     widths = POINT_WIDTH * spreads / np.maximum(distances / 3, 1)
     if not (widths > 0).all():
         return None
     scores = build.divide(_node(posterior, difference), build.constant(widths))
     constant = float(np.log(widths).sum()) + len(widths) * LOG_2PI / 2
     tilted = _tilted(posterior, build.subtract(build.multiply(-0.5, build.total(build.square(scores))), constant))
-    return _ratio(tilted, posterior) if tilted else None
+    if tilted is None:
+        return None
+    # Where the density goes as distance^k, as it can at a bound, the mean square of the scores is 1 + k.
+    power = float(np.square(evaluate([scores], tilted.parameter_values())[0]).mean()) - 1
+    return Evidence(math.copysign(math.inf, -power), 0.0) if abs(power) > FLAT_POWER else _ratio(tilted, posterior)
 
 
 def log_probability(posterior: SampledPosterior, condition: Expression, negated: bool) -> Evidence | None:
@@ -81,7 +92,7 @@ def _margins(syntax: ast.expr, negated: bool, condition: Expression) -> list[Exp
     return []
 
 
-def _placed(posterior: SampledPosterior, expression: Expression) -> tuple[np.ndarray, np.ndarray]:
+def _placed(posterior: Posterior, expression: Expression) -> tuple[np.ndarray, np.ndarray]:
     """Each element's spread, as a normal's sd, and how many of those its median is from zero."""
     values = expression(posterior.draws.by_variable)
     lower, median, upper = np.quantile(values.reshape(-1, values.shape[-1]), [0.16, 0.5, 0.84], axis=1)
@@ -98,12 +109,24 @@ def _node(posterior: SampledPosterior, expression: Expression) -> Node:
 
 
 def _tilted(posterior: SampledPosterior, log_factor: Node) -> SampledPosterior | None:
+    """The draws already in hand can stand in, so a tilted model that is hard to sample gets only two tries."""
     program = replace(posterior.program, targets=[*posterior.program.targets, log_factor])
-    sampling = Sampling(posterior.sampling.seed + STREAM_OFFSET, posterior.control, limits=posterior.limits)
-    try:
-        return sample_automatically(program, sampling, Interest())
-    except NotConverged:
+    if any(parameter.value.whole for parameter in program.parameters):
         return None
+    sampling = Sampling(posterior.sampling.seed + STREAM_OFFSET, posterior.control, limits=posterior.limits)
+    sampler = Nuts(program, sampling, NutsSettings(max_tree_depth=DEEPEST_TREE))
+    try:
+        run: Run | None = sampler.run()
+        for is_last in (False, True):
+            if run is None:
+                break
+            verdict = judge(run, Interest(), posterior.control)
+            if not verdict.doubts:
+                return SampledPosterior(program, sampling, run, verdict.diagnostics)
+            run = None if is_last else sampler.retry(verdict)
+    except (NotConverged, ImproperPosterior):
+        posterior.control.check()  # a time limit must end the work, not change the answer
+    return None
 
 
 def _ratio(tilted: SampledPosterior, posterior: SampledPosterior) -> Evidence | None:

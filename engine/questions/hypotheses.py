@@ -40,27 +40,33 @@ def check_without_prior(null: Hypothesis, alternative: Hypothesis, prior_null: f
 
 
 def weigh(
-    posterior: Posterior, null: Hypothesis, alternative: Hypothesis, prior_null: float | None, is_reused: bool = False
+    posterior: Posterior,
+    null: Hypothesis,
+    alternative: Hypothesis,
+    prior_null: float | None,
+    is_reused: bool = False,
+    prior: Posterior | None = None,
 ) -> Verdict:
     """`prior_null` is by default ½ if either hypothesis is a point, and otherwise the prior's own share.
 
-    A fit that `is_reused` from a job is not added to unless its draws cannot answer at all.
+    A fit that `is_reused` from a job is not added to unless its draws cannot answer at all. `prior` is for an
+    exact posterior whose prior is improper, but not in the tested parameters.
     """
     pair = null, alternative
     if isinstance(posterior, SampledPosterior):
         program = prior_of(posterior.program, tested_names(*pair))
-        prior: Posterior | None = None if program is None else drawn_forwards(program, posterior.sampling)
+        prior = None if program is None else drawn_forwards(program, posterior.sampling)
     else:
-        prior = posterior.prior()
+        prior = prior or posterior.prior()
     has_point = null.is_point or alternative.is_point
     if prior is None:
         check_without_prior(null, alternative, prior_null)
 
-    before = None if prior is None else weights(prior, pair, is_reused)
+    before = None if prior is None else weights(prior, pair, is_reused, posterior)
     for hypothesis, weight in zip(pair, before or (), strict=False):
         if weight.log_value == -math.inf and likelihood_ratio(posterior, hypothesis) is None:
             raise InvalidInput(_unsupported(hypothesis, weight), hypothesis.field)
-    after = weights(posterior, pair, is_reused)
+    after = weights(posterior, pair, is_reused, posterior)
     log_odds, error = after[1].log_value - after[0].log_value, error_of_difference(posterior, after)
     if prior is None or before is None:
         verdict = Verdict(math.nan, math.nan, log_odds, math.nan)
@@ -116,5 +122,5 @@ def _support(posterior: Posterior, hypothesis: Hypothesis, before: Weight, after
         return support
     ratio = likelihood_ratio(posterior, hypothesis)
     if ratio is None:
-        raise InvalidInput("The prior's density is unbounded at this point.", hypothesis.field)
+        raise InvalidInput("The prior's density is unbounded at this point. Use `compare` instead.", hypothesis.field)
     return ratio

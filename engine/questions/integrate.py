@@ -128,7 +128,7 @@ def _judged(integral: Integral, values: Floats, terms: Floats, mean_weight: floa
     hits = int(np.count_nonzero(values != commonest))
     # Values that never vary may be a constant, or an event that never (or always) came up and so went unmeasured.
     is_unseen = not hits and commonest in (0, 1) and not _spread(terms) > 1e-9 * mean_weight
-    is_rare = 0 < hits < FEWEST_HITS and hits < count / 2
+    is_rare = 0 < hits < FEWEST_HITS
     if is_rare or is_unseen:
         message = (
             f"Only {hits} of {count:,} draws gave anything but {commonest:g}, so the estimate and its error are rough. "

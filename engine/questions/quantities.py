@@ -23,7 +23,8 @@ MOST_EXACT_ELEMENTS = 100  # of a vector quantity; each costs a millisecond or s
 def exact_distribution(posterior: Posterior, expression: Expression, index: int = 0) -> Distribution | None:
     """Of the element at `index` of the expression's value, or None if it has to be simulated."""
     if not expression.names:
-        return Categorical(expression({}).reshape(-1, 1)[index], np.zeros(1))
+        constant = expression({}).reshape(-1, 1)[index]
+        return Categorical(constant, np.zeros(1)) if np.isfinite(constant).all() else None
     variable = expression.variable("")
     if isinstance(expression.syntax, ast.Name):
         return posterior.marginal(next(iter(expression.inputs.values())), index)

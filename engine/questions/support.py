@@ -89,7 +89,8 @@ def _equated(syntax: ast.expr) -> list[tuple[ast.expr, ast.expr]]:
     return []
 
 
-def weights(posterior: Posterior, pair: tuple[Hypothesis, Hypothesis], is_reused: bool) -> list[Weight]:
+def weights(posterior: Posterior, pair: tuple[Hypothesis, Hypothesis], is_reused: bool, fit: Posterior) -> list[Weight]:
+    """Under `posterior`, which is `fit` or its prior."""
     null, alternative = pair
     if null.difference is None and alternative.condition is null.condition:
         sides = _region(posterior, null.condition)
@@ -99,20 +100,27 @@ def weights(posterior: Posterior, pair: tuple[Hypothesis, Hypothesis], is_reused
     if not isinstance(posterior, SampledPosterior) or posterior.method in APPROXIMATE_METHODS:
         return found
     return [
-        _sharpened(posterior, hypothesis, weight, is_reused) for hypothesis, weight in zip(pair, found, strict=True)
+        _sharpened(posterior, hypothesis, weight, is_reused, fit)
+        for hypothesis, weight in zip(pair, found, strict=True)
     ]
 
 
-def _sharpened(posterior: SampledPosterior, hypothesis: Hypothesis, weight: Weight, is_reused: bool) -> Weight:
+def _sharpened(
+    posterior: SampledPosterior, hypothesis: Hypothesis, weight: Weight, is_reused: bool, fit: Posterior
+) -> Weight:
     """By a ratio of evidences, where too few of the draws bear on the hypothesis."""
-    enough = ENOUGH_AT_POINT if hypothesis.is_point else ENOUGH_IN_REGION
-    if weight.hits >= (2 * FEWEST_HITS if is_reused and not posterior.independent else enough):
+    enough: float = ENOUGH_AT_POINT if hypothesis.is_point else ENOUGH_IN_REGION
+    if posterior is not fit and hypothesis.is_point:
+        enough = math.inf  # a kernel as wide as a vague prior would blur its shape
+    elif posterior is fit and is_reused:
+        enough = 2 * FEWEST_HITS
+    if weight.hits >= enough:
         return weight
     if hypothesis.difference is None:
         tilted = tilting.log_probability(posterior, hypothesis.condition, hypothesis.negated)
     else:
-        tilted = tilting.log_density_at_zero(posterior, hypothesis.difference)
-    is_better = tilted and (tilted.error or 0) ** 2 * weight.hits < 1
+        tilted = tilting.log_density_at_zero(posterior, hypothesis.difference, fit)
+    is_better = tilted and (enough == math.inf or (tilted.error or 0) ** 2 * weight.hits < 1)
     return Weight(tilted.log_value, error=tilted.error or 0) if tilted and is_better else weight
 
 
@@ -166,6 +174,7 @@ def _solutions(single: OneElement, point: Hypothesis) -> Floats | None:
     return x[np.diff(x, prepend=-math.inf) > 1e-12 * np.abs(x)]
 
 
+@np.errstate(all="ignore")
 def _log_density_at_zero(single: OneElement, difference: Expression, points: Floats) -> float:
     """Up to a constant that prior and posterior share: with a single solution, the Jacobian cancels."""
     heights = single.distribution.log_density(points) if len(points) else points

@@ -8,10 +8,12 @@ from scipy import special
 
 from engine.control import Control
 from engine.errors import inside
-from engine.evidence.prior import prior_of
-from engine.model import Model
+from engine.evidence.prior import drawn_forwards, prior_of
+from engine.model import BuiltInModel, Model
+from engine.posterior import ExactPosterior
 from engine.questions.hypotheses import check_without_prior, tested_names, weigh
 from engine.questions.support import Hypothesis, read_hypothesis
+from engine.samplers.run import Sampling
 from service.models.examples import MODEL_EXAMPLES
 from service.models.priors import AnyPrior
 from service.operations.base import Answer, Context, Operation, Work
@@ -60,12 +62,18 @@ def prepare(request: HypothesisRequest, context: Context) -> Work:
     model, fit = request.plan(context)
     null = _read(request.null_hypothesis, "null_hypothesis", model)
     alternative = null.complement() if request.alternative is None else _read(request.alternative, "alternative", model)
-    if model.has_improper_prior and (model.is_exact or not prior_of(model.program(), tested_names(null, alternative))):
-        check_without_prior(null, alternative, request.prior_probability_null)
+    proper_part = None
+    if model.has_improper_prior:
+        if not isinstance(model, BuiltInModel):  # whose improper priors are improper in every parameter
+            proper_part = prior_of(model.program(), tested_names(null, alternative))
+        if proper_part is None:
+            check_without_prior(null, alternative, request.prior_probability_null)
 
     def work(control: Control) -> Answer:
-        posterior = fit(control)
-        verdict = weigh(posterior, null, alternative, request.prior_probability_null, request.job is not None)
+        posterior, prior = fit(control), None
+        if proper_part and isinstance(posterior, ExactPosterior):
+            prior = drawn_forwards(proper_part, Sampling(request.chosen_seed(), control, limits=context.limits))
+        verdict = weigh(posterior, null, alternative, request.prior_probability_null, request.job is not None, prior)
         result = {
             "log_bayes_factor_10": finite_or_none(verdict.log_bayes_factor),
             "bayes_factor_10": exp_or_none(verdict.log_bayes_factor),

@@ -50,8 +50,8 @@ class IntegrateResult(OperationResult):
     """The expectation. Null if too large for a double."""
     standard_error: float | None
     """Its Monte Carlo standard error. It is never zero merely because no draw met a condition."""
-    ess: float
-    """How many independent, equally weighted draws the draws are worth."""
+    ess: float | None
+    """How many independent, equally weighted draws the draws are worth. Null if they are too few to tell."""
     pareto_k: float | None
     """How heavy the tail of the weights is: above 0.7, a few dominate. Null if the draws are not weighted."""
 
@@ -71,7 +71,7 @@ def _result(integral: Integral, shared: dict[str, Any]) -> Answer:
     own = {
         "estimate": finite_or_none(integral.estimate),
         "standard_error": finite_or_none(integral.standard_error),
-        "ess": integral.ess,
+        "ess": finite_or_none(integral.ess),
         "pareto_k": None if integral.pareto_k is None else finite_or_none(integral.pareto_k),
     }
     return Answer(shared | own)

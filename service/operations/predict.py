@@ -14,8 +14,10 @@ from engine.language.values import ROW
 from engine.posterior import Posterior
 from engine.questions.forecast import Forecast, Question
 from engine.questions.predict import PredictionSettings, predict_mean, predict_observation
+from engine.samplers.run import Interest
 from engine.summary import SummarySettings
 from engine.table import Table
+from service.methods import ANYTHING, Fit, is_exact, plan_fit
 from service.models.examples import MODEL_EXAMPLES
 from service.models.numbers import Real, Scale, check_length
 from service.models.table import TableSchema
@@ -120,6 +122,8 @@ def prepare(request: PredictRequest, context: Context) -> Work:
     settings = PredictionSettings(summary, request.at or (), request.include_draws)
     if isinstance(model, ConjugateModel):
         predict = _of_family(request, model, settings)
+        if request.target == "observation" and (request.job or not is_exact(request.method)):
+            fit = _solved_anyway(request, model, context)
     elif isinstance(model, CustomModel):
         predict = _of_table(request, model, settings, context)
     else:
@@ -131,6 +135,22 @@ def prepare(request: PredictRequest, context: Context) -> Work:
         return Answer(shared_fields(request, posterior) | {"predictions": predictions})
 
     return work
+
+
+def _solved_anyway(request: PredictRequest, model: ConjugateModel, context: Context) -> Fit:
+    """A family's predictive has a closed form, which no sampler's draws could improve on."""
+    is_overruled = not is_exact(request.method)
+    method = None if is_overruled else request.method
+    fit = plan_fit(model, method, request.chosen_seed, context.limits, keeps_draws=request.include_draws)
+
+    def solve(control: Control, interest: Interest = ANYTHING) -> Posterior:
+        posterior = fit(control)
+        if is_overruled:
+            message = "This model's predictive is known exactly, so it was not simulated."
+            posterior.warnings.append({"code": "solved-exactly", "message": message})
+        return posterior
+
+    return solve
 
 
 def _of_table(request: PredictRequest, model: CustomModel, settings: PredictionSettings, context: Context) -> Predictor:

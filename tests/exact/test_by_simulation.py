@@ -52,3 +52,16 @@ def test_nuts_recovers_the_exact_posterior(client, model):
 
 def test_a_covariance_has_no_sampler(client):
     assert pointer(refusal(client, "posterior", FAMILIES["mvnormal"], method=NUTS)) == "/method"
+
+
+def test_a_predictive_stays_in_closed_form(client):
+    exact, overruled = (ask(client, "predict", COIN, method=method) for method in (None, NUTS))
+    assert (overruled["method"], overruled["predictions"]) == ("exact", exact["predictions"])
+    assert overruled["warnings"][0]["code"] == "solved-exactly"
+
+
+def test_the_mean_is_predicted_from_the_samplers_draws(client):
+    result = ask(client, "predict", COIN, method=NUTS, target="mean", new={"trials": 10}, at=[5], seed=1)
+    [prediction] = result["predictions"]
+    assert abs(prediction["mean"] - 4.4) < 4 * prediction["mcse"]
+    assert prediction["points"][0]["cdf"] == pytest.approx(1 - 0.2706280947, abs=0.04)

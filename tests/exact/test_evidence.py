@@ -183,6 +183,10 @@ def test_sampled_exact_and_fixed_models_side_by_side(client):
     assert [model["probability"] for model in rough] == close([0.4679396559, 0.06255731785, 0.4695030263], 1e-6)
 
 
+def test_a_model_with_nothing_unknown_can_only_be_compared(client):
+    assert pointer(refusal(client, "posterior", custom("y ~ poisson(2)", y=COUNTS))) == "/model"
+
+
 @pytest.fixture(scope="module")
 def job(client):
     submitted = client.post("/v1/jobs/sample", json={"model": HIERARCHIES[1][0], "seed": 2}).json()
@@ -258,6 +262,23 @@ def test_sampled_points_agree_with_exact_ones(client, model, null):
     assert abs(sampled["log_bayes_factor_10"] - exact["log_bayes_factor_10"]) < 4 * sampled["log_bayes_factor_10_error"]
 
 
+def test_a_sampled_point_where_a_density_vanishes(client):
+    def at_zero(successes, alpha):
+        model = typed("binomial", prior=typed("beta", alpha=alpha, beta=3), data={"successes": successes, "trials": 9})
+        return {"model": model, "null_hypothesis": "p == 0", "method": NUTS, "seed": 1}
+
+    assert ask(client, "test", **at_zero(1, alpha=1))["probability_null"] == 0
+    assert [pointer(refusal(client, "test", **at_zero(0, alpha))) for alpha in (0.5, 2)] == ["/null_hypothesis"] * 2
+
+
+def test_a_sampled_point_under_a_very_vague_prior(client):
+    model = of_values("poisson", COUNTS, gamma(0.01, 0.01))
+    exact, sampled = (
+        ask(client, "test", model, null_hypothesis="rate == 1", method=way, seed=1) for way in (None, NUTS)
+    )
+    assert has_bayes_factor(sampled, exact["log_bayes_factor_10"])
+
+
 def test_only_the_tested_parameter_needs_a_proper_prior(client):
     x, y = np.array([-2, -1, 0, 1, 2.0]), np.array([0.1, 1.2, 0.8, 2.5, 2.1])
     model = custom("a ~ flat()", "b ~ normal(0, 1)", "y ~ normal(a + b * x, 1)", x=x.tolist(), y=y.tolist())
@@ -276,3 +297,22 @@ def test_a_job_is_tested_on_its_own_draws(client, job):
     draws = client.get(f"/v1/jobs/{job}/draws").json()["draws"]
     result = ask(client, "test", job=job, null_hypothesis="d[a] > d[d]", seed=1)
     assert result["probability_null"] == close(np.mean(np.greater(draws["d[a]"], draws["d[d]"])))
+
+
+TABLE = {"columns": {"x": [-1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2], "y": [-1.9, 0.3, -0.8, 1.4, 0.7, 3.6, 3.7, 6.1]}}
+
+
+@pytest.mark.parametrize("way", ESTIMATORS)
+def test_a_conjugate_regression(client, way):
+    prior = typed("normal_inverse_gamma", mean=0, kappa=0.25, shape=2, scale=1)
+    model, design = typed("regression", formula="y ~ x", prior=prior, data=TABLE), np.vander(TABLE["columns"]["x"], 2)
+    expected = stats.multivariate_t(shape=(np.eye(8) + 4 * design @ design.T) / 2, df=4).logpdf(TABLE["columns"]["y"])
+    assert has_evidence(assessed(client, model, evidence=way), expected)
+
+
+def test_an_exact_regression_with_a_flat_intercept_can_test_its_slope(client):
+    model = typed("regression", formula="y ~ x", sd=1, prior=typed("ridge", penalty=4), data=TABLE)
+    x, y = (np.array(column) - np.mean(column) for column in TABLE["columns"].values())
+    slope = stats.norm(x @ y / (x @ x + 4), (x @ x + 4) ** -0.5)
+    result = ask(client, "test", model, null_hypothesis="x == 0", seed=1)
+    assert has_bayes_factor(result, stats.norm(0, 0.5).logpdf(0) - slope.logpdf(0))

@@ -212,7 +212,7 @@ def changed(family, **fields):
         (changed("binomial", data={"successes": 4}), "data"),
         (changed("binomial", data={"successes": 1, "trials": 1, "values": [1]}), "data"),
         (changed("binomial", data={"values": [1, 2]}), "data/values/1"),
-        (changed("binomial", prior=typed("beta", alpha=1, beta=0)), "prior/beta"),
+        (changed("binomial", prior=typed("beta", alpha=0, beta=1)), "prior/alpha"),
         (changed("binomial", prior=typed("gamma", shape=1, rate=1)), "prior/type"),
         (changed("poisson", data={"values": [1, 2], "exposures": [1]}), "data/exposures"),
         (changed("exponential", data={"values": [1, -2]}), "data/values/1"),
