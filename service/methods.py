@@ -19,7 +19,7 @@ from engine.samplers.gibbs.sampler import Gibbs
 from engine.samplers.importance import importance, independence
 from engine.samplers.laplace import laplace
 from engine.samplers.metropolis import adapted_walk, fixed_walk
-from engine.samplers.nuts import Nuts, NutsSettings, check_continuous
+from engine.samplers.nuts import Nuts, NutsSettings, check_continuous, check_metric
 from engine.samplers.peaks import check_dense_size
 from engine.samplers.proposals import FittedProposal, Proposal, StatedProposal, read_proposal
 from engine.samplers.run import Interest, Run, Sampling
@@ -96,6 +96,7 @@ class NutsMethod(NamedMethod):
 
     def check(self, program: Program) -> None:
         check_continuous(program)
+        check_metric(program, self.metric)
 
     def run(self, program: Program, sampling: Sampling, interest: Interest) -> Run:
         return Nuts(program, sampling, NutsSettings(self.target_acceptance, self.max_tree_depth, self.metric)).run()

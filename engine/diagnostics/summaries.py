@@ -167,7 +167,10 @@ def _withhold_moments(summary: Summary, ascending: Floats, tail_index: float) ->
         return
     tails = ascending[-size:] - ascending[-size - 1], (ascending[size] - ascending[:size])[::-1]
     shape = max(fit_pareto(excesses)[0] for excesses in tails)
-    if shape > _NO_VARIANCE[1]:
+    # One long stay in the tail looks like a heavy one, so correlated draws have to show more.
+    worth = min((summary.get("ess_tail") or 1.0) / len(ascending), 1.0)
+    doubt = (1 / math.sqrt(worth) - 1) * 1.5 / math.sqrt(size)  # the shape's standard error, over independent draws'
+    if shape > _NO_VARIANCE[1] + doubt * (tail_index < _NO_MEAN[0]):
         summary["sd"] = summary["mcse"] = None
     if tail_index > _NO_MEAN[0] and shape > _NO_MEAN[1]:
         summary["mean"] = None

@@ -50,11 +50,9 @@ def in_order(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
     ordered: dict[Node, None] = {}
     stack = list(roots)[::-1]
     while stack:
-        node = stack[-1]
-        for child in () if node in known else node.inputs:
-            if child not in ordered:
-                stack.append(child)
-                break
+        waiting = [child for child in stack[-1].inputs if child not in ordered]
+        if waiting:
+            stack += waiting[::-1]
         else:
             ordered[stack.pop()] = None
     return list(ordered)

@@ -22,6 +22,7 @@ from engine.language.values import (
 )
 
 LARGEST_FACTORISATION = 200
+_MOST_PRODUCTS = 20_000_000  # each is spelt out, with its positions
 
 
 def product(left: Value, right: Value) -> Value:
@@ -33,7 +34,7 @@ def product(left: Value, right: Value) -> Value:
     if len(left.axes) == 2 and len(right.axes) == 1 and left.numbers is not None:
         return Value(build.matrix_vector(right.node, build.matrix(left.numbers.T)), axes)
     rows, columns = size_of(left.axes[:-1]), size_of(right.axes[1:])
-    size_of((*axes, inner))
+    size_of((*axes, inner), _MOST_PRODUCTS)
     row, column, term = np.indices((rows, columns, inner.size)).reshape(3, -1)
     terms = build.multiply(_at(left.node, row * inner.size + term), _at(right.node, term * columns + column))
     return Value(build.scatter(terms, build.positions(row * columns + column), rows * columns), axes)
@@ -42,7 +43,7 @@ def product(left: Value, right: Value) -> Value:
 def outer(left: Value, right: Value) -> Value:
     if len(left.axes) != 1 or len(right.axes) != 1:
         raise InvalidInput("`outer` takes two vectors")
-    size_of((*left.axes, *right.axes))
+    size_of((*left.axes, *right.axes), _MOST_PRODUCTS)
     return combine(build.multiply, repeat_last(left, right.axes[0]), transpose(repeat_last(right, left.axes[0])))
 
 
@@ -53,7 +54,7 @@ def diagonal(value: Value) -> Value:
         return value.rearranged(np.diagonal, value.axes[:1])
     size = value.node.size
     at = build.positions(np.arange(size) * (size + 1))
-    return Value(build.scatter(value.node, at, size_of(value.axes * 2)), value.axes * 2)
+    return Value(build.scatter(value.node, at, size_of(value.axes * 2, _MOST_PRODUCTS)), value.axes * 2)
 
 
 def cholesky(value: Value) -> Value:

@@ -14,6 +14,7 @@ from engine.graph.nodes import Node
 
 ROW = "(row)"  # the name of the axis that runs along a table's rows
 MOST_ELEMENTS = 200_000_000  # in any one value of a model
+_MOST_OPTIONS = 2_000
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,10 @@ def number(value: float) -> Value:
     return Value(build.constant(float(value)), whole=float(value).is_integer())
 
 
-def size_of(axes: Sequence[Axis]) -> int:
+def size_of(axes: Sequence[Axis], most: int = MOST_ELEMENTS) -> int:
     size = math.prod(axis.size for axis in axes)
-    if size > MOST_ELEMENTS:
-        raise InvalidInput(f"this makes {size:,} values, past the limit of {MOST_ELEMENTS:,}")
+    if size > most:
+        raise InvalidInput(f"this makes {size:,} values, past the limit of {most:,}")
     return size
 
 
@@ -153,6 +154,8 @@ def choose_last(value: Value, position: Value) -> Value:
     """value[..., position] for a position that is itself unknown, or that differs from row to row."""
     if position.numbers is not None and len(value.axes) == 1:
         return Value(build.gather(value.node, build.positions(np.ravel(position.numbers))), position.axes, value.whole)
+    if value.axes[-1].size > _MOST_OPTIONS:
+        raise InvalidInput(f"an index that varies can choose among at most {_MOST_OPTIONS:,} elements")
     options = [
         combine(lambda at, option, k=k: build.where(build.equal(at, k), option, 0.0), position, pick_last(value, k))
         for k in range(value.axes[-1].size)

@@ -14,7 +14,8 @@ from engine.samplers.chains import Chains
 from engine.samplers.propriety import ProprietyCheck
 from engine.samplers.run import FAR_APART, HIGHEST_R_HAT, LOWEST_ESS, Run, Sampling, Verdict
 from engine.samplers.target import Target
-from engine.samplers.warmup import Warmup, WarmupSettings
+from engine.samplers.transforms import free_size
+from engine.samplers.warmup import LONGEST_WINDOW, Warmup, WarmupSettings
 
 DEFAULT_WARMUP = 120  # a chain, which is plenty as the chains pool what they see
 # Times the square root of the draws: 4 in 4,000, a share far below the Monte Carlo error of any probability.
@@ -22,6 +23,7 @@ _TOLERATED_DIVERGENCES = 0.07
 _LOWEST_E_BFMI = 0.3  # Betancourt (2016)
 _WORTH_CONTINUING = 1.1  # an R-hat above this calls for a fresh start, not for more of the same
 _MOST_GROWTH = 64  # in draws, over all rounds
+_LARGEST_DENSE = 2_000
 _RETRY_ACCEPTANCES = (0.9, 0.97, 0.995)
 
 
@@ -41,6 +43,12 @@ def check_continuous(program: Program) -> None:
             )
 
 
+def check_metric(program: Program, metric: str) -> None:
+    if metric == "dense" and (size := sum(map(free_size, program.parameters))) > _LARGEST_DENSE:
+        detail = f"A dense metric is limited to {_LARGEST_DENSE:,} parameters, and there are {size:,}. Use `low_rank`."
+        raise InvalidInput(detail, "method", "metric")
+
+
 class Nuts:
     def __init__(self, program: Program, sampling: Sampling, settings: NutsSettings) -> None:
         check_continuous(program)
@@ -53,6 +61,7 @@ class Nuts:
 
     def run(self) -> Run:
         sampling = self._sampling
+        sampling.room_for(self._program, min(sampling.warmup or DEFAULT_WARMUP, LONGEST_WINDOW))
         self._chains = Chains(Target(self._program), sampling.rngs(), sampling.control, self._advance)
         return self._tune_and_sample()
 

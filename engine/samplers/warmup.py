@@ -16,6 +16,7 @@ from engine.samplers.refitting import refit_effects
 from engine.samplers.starts import approach, probe_metric
 
 _SHORTEST_WINDOW = 8
+LONGEST_WINDOW = 250  # of a longer one, only the end is kept
 _EARLY_DEPTH = 4  # deep trees under a poor metric cost more than they teach
 _POINTS_TO_REFIT = 3  # from each chain
 _METRIC_SHARES = (0.1, 0.13, 0.2, 0.3)  # of the warm-up, for each window; the rest is for the step size alone
@@ -72,7 +73,9 @@ class Warmup:
         return motion
 
     def _window(self, length: int, motion: Motion) -> Window:
-        window = self.chains.window(length, motion._replace(target_acceptance=self.settings.target_acceptance))
+        tuning = motion._replace(target_acceptance=self.settings.target_acceptance)
+        for part in np.diff([0, *range(length, 0, -LONGEST_WINDOW)[::-1]]).tolist():
+            window = self.chains.window(part, tuning)
         self.transitions += length
         self._propriety.watch(window.positions, window.gradients, not _is_climbing(window))
         return window
