@@ -14,7 +14,7 @@ from engine.samplers.chains import Chains
 from engine.samplers.propriety import ProprietyCheck
 from engine.samplers.run import FAR_APART, HIGHEST_R_HAT, LOWEST_ESS, Run, Sampling, Verdict
 from engine.samplers.target import Target
-from engine.samplers.transforms import free_size
+from engine.samplers.transforms import free_size, has_heavy_prior
 from engine.samplers.warmup import LONGEST_WINDOW, Warmup, WarmupSettings
 
 DEFAULT_WARMUP = 120  # a chain, which is plenty as the chains pool what they see
@@ -56,13 +56,16 @@ class Nuts:
         self._sampling = sampling
         self._settings = settings
         self._restarts = 0
+        self._tames_tails = not program.observations  # data mostly cut a prior's tails off
         self._reason: str | None = None
         self._done = self._planned = 0
 
     def run(self) -> Run:
         sampling = self._sampling
         sampling.room_for(self._program, min(sampling.warmup or DEFAULT_WARMUP, LONGEST_WINDOW))
-        self._chains = Chains(Target(self._program), sampling.rngs(), sampling.control, self._advance)
+        self._chains = Chains(
+            Target(self._program, tames_tails=self._tames_tails), sampling.rngs(), sampling.control, self._advance
+        )
         return self._tune_and_sample()
 
     def _tune_and_sample(self) -> Run:
@@ -82,6 +85,11 @@ class Nuts:
 
     def retry(self, verdict: Verdict) -> Run | None:
         self._reason = verdict.doubts[0]["message"]
+        has_heavy_priors = any(map(has_heavy_prior, self._program.parameters))
+        is_poor = verdict.has_doubt("divergences") or verdict.ess < LOWEST_ESS / 2
+        if has_heavy_priors and is_poor and verdict.r_hat < FAR_APART and not (self._tames_tails or self._restarts):
+            self._tames_tails = True
+            return self.run()
         is_rough = verdict.has_doubt("divergences", "stuck-chain")
         too_few_to_tell = self._values.shape[2] < LOWEST_ESS // 2
         # Retuning mends a bad fit once, but after that only more draws can help chains that mix slowly.

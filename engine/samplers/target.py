@@ -18,7 +18,7 @@ from engine.kernels.lanes import padded
 from engine.language.program import Program
 from engine.samplers.centring import centre_columns
 from engine.samplers.effects import Effect, EffectFinder
-from engine.samplers.transforms import constrain, free_size
+from engine.samplers.transforms import constrain, draw_in_tails, free_size, has_heavy_prior
 
 _FEW = 3  # elements; too few for their density to grow without limit as their spread shrinks
 _START_RADII = (2.0, 2.0, 1.0, 0.1, 5.0, 20.0, 100.0, 1e-3, 1e-6, 1e-10, 1e-20)  # the last for columns in large units
@@ -29,9 +29,12 @@ class Target:
     """Points are arrays of shape (point, size). The density keeps its constants and Jacobians.
 
     With `standardise`, group effects get the coordinates of `engine.samplers.effects`, non-centred until `retune`.
+    With `tames_tails`, parameters with heavy priors get coordinates in which those are light.
     """
 
-    def __init__(self, program: Program, *, standardise: bool = True, passes: frozenset[str] = PASSES) -> None:
+    def __init__(
+        self, program: Program, *, standardise: bool = True, tames_tails: bool = False, passes: frozenset[str] = PASSES
+    ) -> None:
         self.program = program
         self.size = sum(map(free_size, program.parameters))
         self.position = build.placeholder("position", padded(self.size))
@@ -54,7 +57,8 @@ class Target:
                 terms.append(found.log_prior)
                 self.effects += found.effects
             else:
-                value, log_jacobian = constrain(parameter, build.section(self.position, start, size))
+                transform = draw_in_tails if tames_tails and has_heavy_prior(parameter) else constrain
+                value, log_jacobian = transform(parameter, build.section(self.position, start, size))
                 terms += [parameter.log_prior, log_jacobian]
             [self.values[parameter.value.node]] = self.at_position([value])
             self.coordinates[parameter.name] = slice(start, start + size)

@@ -8,10 +8,13 @@ import numpy as np
 from engine.draws import Axis
 from engine.graph import build
 from engine.graph.nodes import Node
+from engine.kernels.opcodes import Op
 from engine.language import matrices
-from engine.language.laws import Dirichlet, Lkj
+from engine.language.laws import Dirichlet, Lkj, Scalar
 from engine.language.program import Parameter
 from engine.language.values import Value, combine, slice_last, stretch, transpose
+
+_HEAVY_DF = 4
 
 
 class Transformed(NamedTuple):
@@ -56,6 +59,26 @@ def constrain(parameter: Parameter, free: Node) -> Transformed:
         steps = build.concatenate([build.section(free, 0, 1), build.exp(log_gaps)])
         return Transformed(build.cumulative_sum(steps), build.total(log_gaps))
     return Transformed(free, build.ZERO)
+
+
+def has_heavy_prior(parameter: Parameter) -> bool:
+    """Whether it is a fixed Cauchy, or a Student t that is nearly as heavy, on the whole line."""
+    law, bounds = parameter.law, parameter.bounds
+    if not (isinstance(law, Scalar) and law.name in ("cauchy", "student_t")) or bounds.lower or bounds.upper:
+        return False
+    known = {name: value.numbers for name, value in law.arguments.items() if value.numbers is not None}
+    return not parameter.ordered and len(known) == len(law.arguments) and np.max(known.get("df", 1)) <= _HEAVY_DF
+
+
+def draw_in_tails(parameter: Parameter, free: Node) -> Transformed:
+    """A sinh about a heavy prior's centre, which makes its tails exponential, at the price of bending any ridge."""
+    assert isinstance(parameter.law, Scalar)
+    location, scale = (stretch(parameter.law.arguments[name], parameter.value.axes) for name in ("location", "scale"))
+    half, mirrored = build.multiply(0.5, scale), build.negate(free)
+    value = build.add(location, build.multiply(half, build.subtract(build.exp(free), build.exp(mirrored))))
+    return Transformed(
+        value, build.total(build.add(build.log(half), build.elementwise(Op.LOG_ADD_EXP, free, mirrored)))
+    )
 
 
 def _log_spread(free: Node) -> Node:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from benchmarks.posteriors import PUBLISHED
 from tests.engine.test_compiler import custom
@@ -59,6 +59,30 @@ def test_draws_follow_the_distribution_into_its_tails(client, statement, referen
     reached = reference.cdf([quantile["value"] for quantile in summary["parameters"]["x"]["quantiles"]])
     errors = np.sqrt(probabilities * (1 - probabilities) / summary["diagnostics"]["min_ess_tail"])
     assert np.all(np.abs(reached - probabilities) < 5 * errors)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cauchy_has_no_mean(client, seed):
+    summary = ask(client, "posterior", prior("x ~ cauchy(3, 2)"), seed=seed, quantiles=[0.75])["parameters"]["x"]
+    assert (summary["mean"], summary["sd"]) == (None, None)
+    assert summary["quantiles"][0]["value"] == pytest.approx(5, abs=0.6)
+
+
+def test_separated_data_with_a_heavy_prior(client):
+    x = np.linspace(-2, 2, 40)
+    statements = ["a ~ student_t(3, 0, 2.5)", "b ~ cauchy(0, 2.5)", "y ~ bernoulli(inv_logit(a + b * x))"]
+    model = custom(*statements, columns={"x": x.tolist(), "y": (1 * (x > 0)).tolist()})
+    median = ask(client, "posterior", model, seed=1)["parameters"]["b"]["median"]
+    a, b = np.linspace(-60, 60, 601)[:, None], np.geomspace(0.1, 1e7, 400)
+    likelihood = np.prod([special.expit(np.sign(each) * (a + b * each)) for each in x], axis=0)
+    masses = np.cumsum((likelihood * stats.t(3, 0, 2.5).pdf(a) * stats.cauchy(0, 2.5).pdf(b) * b).sum(axis=0))
+    assert np.interp(median, b, masses / masses[-1]) == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_rate_that_the_posterior_presses_against_zero(client):
+    model = custom("a ~ normal(0, 1)", "y ~ poisson(a + 1)", columns={"y": [0, 0]})
+    reference = stats.truncnorm(1, np.inf, loc=-2)
+    assert_matches(ask(client, "posterior", model, seed=1)["parameters"]["a"], reference.mean(), reference.std())
 
 
 def test_a_funnel(client):
