@@ -5,6 +5,7 @@ The cancelling is for accuracy as much as for speed: `log(inv_logit(x))` must no
 
 import math
 import operator
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -20,6 +21,7 @@ from engine.kernels.opcodes import Op
 Operand = Node | float
 
 _shared: WeakValueDictionary[object, Node] = WeakValueDictionary()
+_sharing = threading.RLock()
 _MOST_SHARED_POSITIONS = 2_000  # longer ones are shared by whoever makes them
 _CONSTANT = Op.CONSTANT
 _FIXED = {Op.CONSTANT, Op.POSITIONS, Op.MATRIX}
@@ -34,10 +36,13 @@ def constant(value: Operand | Floats) -> Node:
             return Node(_CONSTANT, (), value.size, np.asarray(value, dtype=float).reshape(-1))
         value = value.item()
     number = float(value) + 0.0  # -0.0 would otherwise share a key with 0.0
-    node = _shared.get(number)
-    if node is None:
-        node = _shared[number] = Node(_CONSTANT, (), 1, number)
-    return node
+    return _shared.get(number) or _share(number, Node(_CONSTANT, (), 1, number))
+
+
+def _share(key: object, leaf: Node) -> Node:
+    # Simultaneous requests make the same leaves. Two copies in one graph would change its rounding, and so its draws.
+    with _sharing:
+        return _shared.setdefault(key, leaf)
 
 
 ZERO, ONE, MINUS_ONE = constant(0.0), constant(1.0), constant(-1.0)
@@ -45,11 +50,8 @@ ZERO, ONE, MINUS_ONE = constant(0.0), constant(1.0), constant(-1.0)
 
 def positions(values: Integers | Sequence[int]) -> Node:
     array = np.asarray(values, dtype=np.int64)
-    key = array.tobytes() if len(array) <= _MOST_SHARED_POSITIONS else None
-    node = _shared.get(key) or Node(Op.POSITIONS, (), len(array), array, Domain.REAL)
-    if key:
-        _shared[key] = node
-    return node
+    leaf = Node(Op.POSITIONS, (), len(array), array, Domain.REAL)
+    return _share(array.tobytes(), leaf) if len(array) <= _MOST_SHARED_POSITIONS else leaf
 
 
 def matrix(columns: Sequence[Floats] | Floats) -> Node:
