@@ -40,11 +40,11 @@ class Variable:
     discrete: bool = False
     bounded: bool = False  # on both sides, so every moment exists whatever the draws' tails look like
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(axis.size for axis in self.axes)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -72,5 +72,8 @@ class Draws:
     @cached_property
     def by_variable(self) -> dict[str, Floats]:
         """Views of shape (*variable.shape, chain * draw): the layout that expressions are evaluated on."""
-        parts = np.split(self.values, np.cumsum([variable.size for variable in self.variables])[:-1])
-        return {v.name: part.reshape(*v.shape, -1) for v, part in zip(self.variables, parts, strict=True)}
+        starts = itertools.accumulate((variable.size for variable in self.variables), initial=0)
+        return {
+            v.name: self.values[start : start + v.size].reshape(*v.shape, -1)
+            for v, start in zip(self.variables, starts, strict=False)
+        }

@@ -44,8 +44,14 @@ def as_labels(column: Column) -> Labels:
     """A column as groups; numbers become labels in numeric order."""
     if isinstance(column, Labels):
         return column
+    if len(column) == 1:  # as when one row is predicted, where sorting would be most of the cost
+        return Labels(np.zeros(1, np.int64), (number_label(column[0]),))
     values, codes = np.unique(column, return_inverse=True)
     return Labels(codes, tuple(map(number_label, values.tolist())))
+
+
+def is_missing(column: Column) -> np.ndarray:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
 def select_columns(
@@ -62,8 +68,7 @@ def select_columns(
             columns[name] = columns[alike[0]]
     incomplete = np.zeros(table.rows, dtype=bool)
     for name in sorted((names | optional) & columns.keys()):
-        column = columns[name]
-        missing = column.codes < 0 if isinstance(column, Labels) else np.isnan(column).reshape(len(column), -1).any(1)
+        missing = is_missing(columns[name]).reshape(table.rows, -1).any(axis=1)
         if missing.any() and not drop_missing:
             raise InvalidInput(
                 f"Column `{name}` has no value in row {missing.argmax()}, and in {missing.sum():,} row(s) in all. "

@@ -30,7 +30,7 @@ from engine.language.scope import Scope
 from engine.language.syntax import Statement
 from engine.language.values import ROW, Value, combine, common_axes, size_of
 from engine.simulation.laws import Conditional
-from engine.table import Column, Labels, Table, select_rows
+from engine.table import Column, Labels, Table, is_missing, select_rows
 
 _ALONG_LAST_AXIS = {"cumsum", "softmax"}  # each element of the result depends on the others
 _WHOLE_TABLE_VALUES = 20_000_000
@@ -234,7 +234,10 @@ class _Scope(Scope):
 
     def find(self, name: str) -> Column | None:
         if name not in self._checked:
-            self._checked[name] = read_columns(self.table, {name}).columns.get(name) if self.table.columns else None
+            column = self.table.columns.get(name)
+            if self.table.columns and (column is None or is_missing(column).any()):
+                column = read_columns(self.table, {name}).columns.get(name)  # which also words the refusal
+            self._checked[name] = column
         return self._checked[name]
 
     def column(self, name: str) -> Column:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.random import Generator
@@ -54,7 +54,7 @@ class Scalars:
 
         law = _rebuilt(law, single)
         arguments = zip(sources, evaluate(list(sources.values()), inputs), strict=True)
-        flat = {node: np.broadcast_to(values, (size, draws)).reshape(1, -1) for node, values in arguments}
+        flat = {node: _filled(values, (size, draws)).reshape(1, -1) for node, values in arguments}
         return cls(law, flat, size * draws, control)
 
     def draw(self, rng: Generator) -> Floats:
@@ -122,7 +122,9 @@ class Scalars:
         return Scalars(law, {node: values[:, some] for node, values in self.inputs.items()}, len(some), self.control)
 
     def _numbers(self, *values: Value) -> list[Floats]:
-        return [each[0] for each in evaluate([value.node for value in values], self.inputs)]
+        nodes = [value.node for value in values]
+        found = [self.inputs[n] for n in nodes] if self.inputs.keys() >= set(nodes) else evaluate(nodes, self.inputs)
+        return [each[0] for each in found]
 
     def _function(self, of: Callable[[Value], Value]) -> Callable[[Floats | float], Floats]:
         argument = build.placeholder("x", 1)
@@ -134,10 +136,15 @@ class Scalars:
 
         return function
 
-    def _where_valid(self, function: Callable[..., Floats | float]) -> Floats:
+    @cached_property
+    def _arguments(self) -> tuple[list[Floats], np.ndarray]:
+        """A table row's arguments, and whether they are in range."""
         assert isinstance(self.law, Scalar)
         found = self._numbers(*self.law.arguments.values(), *self.law.guards)
-        arguments, is_valid = found[: len(self.law.arguments)], np.isfinite(reduce(np.add, found))
+        return found[: len(self.law.arguments)], np.isfinite(reduce(np.add, found))
+
+    def _where_valid(self, function: Callable[..., Floats | float]) -> Floats:
+        arguments, is_valid = self._arguments
         values = np.full(self.count, np.nan)
         if is_valid.all():
             values[:] = function(self.count, *arguments)
@@ -187,6 +194,10 @@ class Scalars:
                     sign * weight * np.nan_to_num(scale * squeeze**2 * tail(median + sign * scale * distance * squeeze))
                 )
         return mean
+
+
+def _filled(values: Floats, shape: tuple[int, int]) -> Floats:
+    return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
 def _has_inverse(law: Truncated) -> bool:
