@@ -22,7 +22,7 @@ from tests.support.servers import live_server
 Body = dict[str, Any]
 SIZES = ((200, 10), (20_000, 500))  # rows and sites
 PLANS = ("free", "pro", "team")
-REPEATS = 5
+NEW_ROWS = 1_000
 
 # The formula, its family, and what a person would write instead.
 MODELS = (
@@ -55,9 +55,9 @@ def simulate(rows: int, sites: int, seed: int = 1) -> Body:
     return {name: values.tolist() for name, values in (columns | {"plan": np.array(PLANS)[plan]}).items()}
 
 
-def seconds(client: httpx.Client, path: str, body: Callable[[int], Body]) -> float:
+def seconds(client: httpx.Client, path: str, body: Callable[[int], Body], repeats: int = 5) -> float:
     times = []
-    for seed in range(REPEATS):
+    for seed in range(repeats):
         content, start = orjson.dumps(body(seed)), time.perf_counter()
         client.post(path, content=content, headers={"Content-Type": "application/json"}).raise_for_status()
         times.append(time.perf_counter() - start)
@@ -81,30 +81,33 @@ def fits(client: httpx.Client) -> Iterator[str]:
 
 
 def predictions(client: httpx.Client, url: str, duration: int) -> Iterator[str]:
-    def microseconds(path: str, bodies: list[Body]) -> float:
-        return 1e6 / requests_per_second(f"{url}/v1/{path}", bodies, duration, connections=1)
+    """One request at a time: by wrk, which adds next to nothing, and as a Python caller sees it."""
 
-    counts = [{"successes": k % 97, "trials": 100 + k} for k in range(2_000)]
+    def microseconds(path: str, bodies: list[Body]) -> tuple[float, float]:
+        bare = 1e6 / requests_per_second(f"{url}/v1/{path}", bodies, duration, connections=1)
+        return bare, 1e6 * seconds(client, f"/v1/{path}", bodies.__getitem__, len(bodies))
+
+    counts = [{"successes": k % 97, "trials": 100 + k} for k in range(NEW_ROWS)]
     exact = microseconds("posterior", [{"model": {"type": "binomial", "data": data}} for data in counts])
-    yield "| Request | Time | Ratio |\n| --- | --- | --- |"
-    yield f"| Exact `posterior` | {exact:.0f} µs | 1 |"
+
+    def line(title: str, times: tuple[float, float]) -> str:
+        cells = (f"{own:.0f} | {own / unit:.1f}" for own, unit in zip(times, exact, strict=True))
+        return f"| {title} | {' | '.join(cells)} |"
+
+    yield "| Request | wrk, µs | Ratio | httpx, µs | Ratio |\n| --- | --- | --- | --- | --- |"
+    yield line("Exact `posterior`", exact)
     for rows, sites in SIZES:
-        model = {
-            "type": "regression",
-            "formula": "y ~ x + plan + (1 | site)",
-            "data": {"columns": simulate(rows, sites)},
-        }
+        data = {"columns": simulate(rows, sites)}
+        model = {"type": "regression", "formula": "y ~ x + plan + (1 | site)", "data": data}
         run_job(client, "sample", {"model": model, "seed": 1}, name="fit")
-        new = {name: values for name, values in simulate(2_000, sites, seed=2).items() if name != "y"}
+        new = {
+            name: values for name, values in simulate(NEW_ROWS, sites, seed=2).items() if name in ("x", "plan", "site")
+        }
         singly = [{"rows": [dict(zip(new, row, strict=True))]} for row in zip(*new.values(), strict=True)]
-        one = microseconds("predict", [{"job": "fit", "new": row} for row in singly])
-        yield f"| One row, from a fit of {rows:,} rows and {sites} sites | {one:.0f} µs | {one / exact:.1f} |"
-    many = (
-        1e6
-        * seconds(client, "/v1/predict", lambda seed: {"job": "fit", "new": {"columns": new}, "seed": seed})
-        / len(singly)
-    )
-    yield f"| Each of {len(singly):,} rows in one request | {many:.0f} µs | {many / exact:.1f} |"
+        times = microseconds("predict", [{"job": "fit", "new": row} for row in singly])
+        yield line(f"One row, from a fit of {rows:,} rows and {sites} sites", times)
+    together = seconds(client, "/v1/predict", lambda seed: {"job": "fit", "new": {"columns": new}, "seed": seed})
+    yield f"\nWith {NEW_ROWS:,} rows in one request, each takes {1e6 * together / NEW_ROWS:.0f} µs."
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from engine.language.syntax import parse_expression
 from engine.regression.formula import Factor, Term
 from engine.table import Labels
 
-LARGEST_VALUE = 1e100  # so that sums of squares stay finite
+LARGEST_VALUE = 1e60  # and its reciprocal the least that a column may reach, so that squares of ratios stay finite
 
 
 @dataclass
@@ -114,7 +114,9 @@ def _checked(values: Floats, name: str) -> Floats:
     is_usable = (np.abs(values) < LARGEST_VALUE).reshape(len(values), -1).all(axis=1)
     if not is_usable.all():
         row = int(is_usable.argmin())
-        raise InvalidInput(f"`{name}` is {np.max(values[row]):g} in row {row}; it must be finite, and under 1e100")
+        raise InvalidInput(f"`{name}` is {np.max(values[row]):g} in row {row}; it must be finite, and under 1e60")
+    if 0 < np.abs(values).max() < 1 / LARGEST_VALUE:
+        raise InvalidInput(f"`{name}` is everywhere under 1e-60; give it in smaller units")
     return values
 
 

@@ -19,7 +19,7 @@ from engine.draws import Draws, Variable
 from engine.errors import ImproperPosterior
 from engine.model import MaximumLikelihood
 from engine.posterior import Contrast, ExactPosterior, Simulation
-from engine.regression.design import Design, dense
+from engine.regression.design import LARGEST_VALUE, Design, dense
 
 MOST_DESCRIBED = 50  # coefficients in a posterior that is given as a matrix, to be sent back as a prior
 _VALUES_AT_ONCE = 200_000
@@ -225,7 +225,9 @@ class LinearPosterior(ExactPosterior):
         return terms if np.isfinite(terms).all() else None
 
     def details(self) -> dict[str, Any]:
-        if len(self.mean) > MOST_DESCRIBED:
+        lengths = np.linalg.norm(self._unshifted_factor, axis=1)
+        is_extreme = np.abs([self.mean, lengths, 1 / lengths]).max() > LARGEST_VALUE
+        if len(self.mean) > MOST_DESCRIBED or is_extreme:  # it would not be accepted back as a prior
             return {}
         if self.variance is None:
             covariance = symmetrised(self._unshifted_factor @ self._unshifted_factor.T)

@@ -76,6 +76,10 @@ class Reading:
         scale, outcomes = self.family.on_predictor_scale, self.outcomes
         needs_noise = scale and self.specification.sd is None and self.censored is None
         found = measure(self.design, scale(outcomes.values) - outcomes.offsets if scale and needs_noise else None)
+        for name, labels in self.terms.factors.items() if needs_noise and self.family.has_sigma else ():
+            if len(labels.names) == len(labels):
+                detail = f"Every row has its own label in `{name}`, so its effects cannot be told from the noise."
+                raise InvalidInput(f"{detail} Leave it out of the formula.", "formula")
         if found.fits_exactly:
             raise ImproperPosterior(
                 "The terms fit the outcome exactly, so the noise has no posterior. Give `sd`, or data with noise.",

@@ -84,7 +84,10 @@ class Storage:
             request, result = (self.jobs.document(job_id, part) for part in ("request", "result"))
             draws = self.draws(job_id).load()
             fit = StoredFit(job_id, orjson.loads(request), orjson.loads(result), draws)
-            return _Fit(fit, self._pins(job_id)), draws.values.nbytes + PARSED_JSON_GROWTH * (
+            its_pins = self._pins(job_id)
+            # The model that it will be given keeps its data, and values computed from them, for as long as it is kept.
+            data = sum(_table_bytes(self.table(target)) for (kind, _), target in its_pins.items() if kind == "dataset")
+            return _Fit(fit, its_pins), draws.values.nbytes + 2 * data + PARSED_JSON_GROWTH * (
                 len(request) + len(result)
             )
 
@@ -93,8 +96,7 @@ class Storage:
     def table(self, dataset_id: str) -> Table:
         def load() -> tuple[Table, int]:
             table = self.datasets.load(dataset_id)
-            arrays = [column.codes if isinstance(column, Labels) else column for column in table.columns.values()]
-            return table, sum(array.nbytes for array in arrays)
+            return table, _table_bytes(table)
 
         return self._cached(dataset_id, load)
 
@@ -113,6 +115,10 @@ class Storage:
         with self.database.read() as connection:
             rows = connection.execute(pins.select().where(pins.c.job_id == job_id))
             return {(row.kind, row.reference): row.target for row in rows}
+
+
+def _table_bytes(table: Table) -> int:
+    return sum((column.codes if isinstance(column, Labels) else column).nbytes for column in table.columns.values())
 
 
 class StoredContext:

@@ -246,6 +246,8 @@ def test_redundant_terms_are_named(client):
         ("y ~ " + "*".join(f"I(x + {k})" for k in range(40)), {}, "formula", "limit of 900"),
         ("plan ~ x", {}, "formula", "holds labels"),
         ("I(2 * x + 1) ~ x", {}, "formula", "exactly"),
+        ("y ~ C(z)", {}, "formula", "its own label"),
+        ("y ~ I(1e-200 * x)", {}, "formula", "smaller units"),
         ("y ~ x", {"family": "poisson"}, "data", "whole number"),
         ("room ~ x", {"family": "binomial"}, "trials", "needs `trials`"),
         ("room ~ x", {"family": "poisson", "sd": 1}, "sd", "no noise"),
