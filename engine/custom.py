@@ -1,11 +1,16 @@
 """A model that the caller wrote as statements."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from engine.draws import Variable
 from engine.errors import InvalidInput
 from engine.language.program import Program
 from engine.model import Model, Observations
+from engine.table import Table
+
+_STAND_INS = (1.0, 0.5, 0.0)  # one of them is a value that any usual distribution can take
 
 
 class CustomModel(Model):
@@ -35,3 +40,14 @@ class CustomModel(Model):
             all(each.law.bounds.whole for each in found),
             censored=np.concatenate(flags) if np.any(flags) else None,
         )
+
+
+def with_stand_ins(compile_on: Callable[[Table], Program], table: Table, observed: Sequence[str]) -> Program:
+    """For observed columns that will only be simulated. Statements compile only with some values in their place."""
+    absent, refusals = [name for name in observed if name not in table.columns], []
+    for value in _STAND_INS if absent else _STAND_INS[:1]:
+        try:
+            return compile_on(Table({**table.columns, **{name: np.full(table.rows or 1, value) for name in absent}}))
+        except InvalidInput as error:
+            refusals.append(error)
+    raise refusals[0]

@@ -11,6 +11,7 @@ from engine.language.syntax import names_in, parse_expression, quote
 
 MOST_TERMS = 900  # each takes a statement
 _DEEPEST = 50
+_MOST_STEPS = 2_000_000  # in expanding a formula: a second or so, and twice what the longest plain sum takes
 
 _QUOTED = r"""`[^`]+`|"[^"]*"|'[^']*'"""
 _NAME = r"[^\W\d][\w.]*"
@@ -97,19 +98,6 @@ def parse_formula(text: str, columns: Iterable[str] = ()) -> Formula:
     return Formula(response, sorted(terms, key=len), parser.varying, parser.offsets)
 
 
-def _distinct(terms: Iterable[Term]) -> list[Term]:
-    found: dict[frozenset[Factor], Term] = {}
-    for term in terms:
-        found.setdefault(frozenset(term), term)
-        if len(found) > MOST_TERMS:
-            raise InvalidInput(f"it has more terms than the limit of {MOST_TERMS}")
-    return list(found.values())
-
-
-def _interactions(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
-    return _distinct(tuple(dict.fromkeys(a + b)) for a in left for b in right)
-
-
 class _Parser:
     """A method for each level of precedence, loosest first."""
 
@@ -117,7 +105,19 @@ class _Parser:
         self.text, self.at, self.others = text, start, others
         self.varying: list[Varying] = []
         self.offsets: list[Factor] = []
-        self.depth = 0
+        self.depth = self.steps = 0
+
+    def distinct(self, terms: Iterable[Term]) -> list[Term]:
+        found: dict[frozenset[Factor], Term] = {}
+        for term in terms:
+            found.setdefault(frozenset(term), term)
+            self.steps += 1 + len(term)
+            if len(found) > MOST_TERMS or self.steps > _MOST_STEPS:
+                raise InvalidInput(f"it has more terms than the limit of {MOST_TERMS}, or repeats too many")
+        return list(found.values())
+
+    def crossed(self, left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
+        return self.distinct(tuple(dict.fromkeys(a + b)) for a in left for b in right)
 
     def peek(self) -> re.Match[str]:
         token = _TOKEN.match(self.text, self.at)
@@ -151,8 +151,10 @@ class _Parser:
                 more = self.product()
             else:
                 more, sign = [INTERCEPT], "-" if sign == "+" else "+"
-            removed = set(map(frozenset, more))
-            terms = _distinct(terms + more) if sign == "+" else [t for t in terms if frozenset(t) not in removed]
+            terms = self.distinct(terms + more)
+            if sign == "-":
+                removed = set(map(frozenset, more))
+                terms = [term for term in terms if frozenset(term) not in removed]
             sign = self.take("+", "-")
         return terms
 
@@ -161,14 +163,14 @@ class _Parser:
         while sign := self.take("*", "/"):
             right = self.operand(self.interaction())
             everything = tuple(dict.fromkeys(factor for term in self.operand(terms) for factor in term))
-            more = right + _interactions(terms, right) if sign == "*" else _interactions([everything], right)
-            terms = _distinct(terms + more)
+            more = right + self.crossed(terms, right) if sign == "*" else self.crossed([everything], right)
+            terms = self.distinct(terms + more)
         return terms
 
     def interaction(self) -> list[Term]:
         terms = self.power()
         while self.take(":"):
-            terms = _interactions(self.operand(terms), self.operand(self.power()))
+            terms = self.crossed(self.operand(terms), self.operand(self.power()))
         return terms
 
     def power(self) -> list[Term]:
@@ -179,7 +181,7 @@ class _Parser:
                 raise InvalidInput("`(a + b + c)^2` gives interactions; for a power of a column, write `I(x^2)`")
             self.expect(order)
             for _ in range(int(order) - 1):
-                terms = _distinct(terms + _interactions(terms, base))
+                terms = self.distinct(terms + self.crossed(terms, base))
         return terms
 
     def operand(self, terms: list[Term]) -> list[Term]:
@@ -191,7 +193,7 @@ class _Parser:
         if self.take("1"):
             return [INTERCEPT]
         if self.take("."):
-            return _distinct((column_factor(name),) for name in self.others)
+            return self.distinct((column_factor(name),) for name in self.others)
         if self.take("("):
             return self.bracket()
         token = self.peek()

@@ -8,9 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from engine.arrays import Floats
+from engine.draws import Axis
 from engine.errors import Caveat, ImproperPosterior, InvalidInput, inside
 from engine.language.columns import read_columns
 from engine.language.scope import Scope
+from engine.language.values import size_of
 from engine.regression.design import Block, Design, Terms, group_column
 from engine.regression.families import FAMILIES, Family, Level, Outcomes
 from engine.regression.formula import Factor, Formula, column_factor, expression_factor, parse_formula
@@ -51,6 +53,8 @@ class Reading:
         self.trials, self.censored = named.get("trials"), named.get("censored")
         self.offsets = [*self.formula.offsets, *([named["offset"]] if "offset" in named else [])]
         with _about("formula"):
+            count = len(self.formula.terms) + sum(len(each.terms) for each in self.formula.varying)
+            size_of([Axis(self.terms.rows), Axis(count)])  # refuses a design too large to hold
             self.response = self._numeric_response()
             self.outcomes = Outcomes(
                 self._single_numbers(self.response),

@@ -1,16 +1,20 @@
 """`predict`: what new data will look like."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from engine.control import Control
-from engine.custom import CustomModel
+from engine.custom import CustomModel, with_stand_ins
 from engine.errors import InvalidInput, inside
 from engine.families.base import ConjugateModel, ConjugatePosterior, Family
+from engine.language.compiler import compile_program
+from engine.language.program import Program
 from engine.language.values import ROW
+from engine.model import Model
 from engine.posterior import Posterior
 from engine.questions.forecast import Forecast, Question
 from engine.questions.predict import PredictionSettings, predict_mean, predict_observation
@@ -18,8 +22,10 @@ from engine.samplers.run import Interest
 from engine.summary import SummarySettings
 from engine.table import Table
 from service.methods import ANYTHING, Fit, is_exact, plan_fit
+from service.models.custom import CustomModel as CustomSchema
 from service.models.examples import MODEL_EXAMPLES
 from service.models.numbers import Real, Scale, check_length
+from service.models.regression import RegressionModel
 from service.models.table import TableSchema
 from service.operations.base import Answer, Context, Operation, Work
 from service.operations.requests import FitRequest, Quantiles, check_points
@@ -117,7 +123,11 @@ class PredictResult(OperationResult):
 
 
 def prepare(request: PredictRequest, context: Context) -> Work:
-    model, fit = request.plan(context, keeps_draws=request.include_draws)
+    model, program = _before_any_data(request, context) or (None, None)
+    if model is None:
+        model, fit = request.plan(context, keeps_draws=request.include_draws)
+    else:
+        fit = plan_fit(model, request.method, request.chosen_seed, context.limits, keeps_draws=request.include_draws)
     summary = SummarySettings(request.level, request.quantiles or ())
     settings = PredictionSettings(summary, request.at or (), request.include_draws)
     if isinstance(model, ConjugateModel):
@@ -125,7 +135,7 @@ def prepare(request: PredictRequest, context: Context) -> Work:
         if request.target == "observation" and (request.job or not is_exact(request.method)):
             fit = _solved_anyway(request, model, context)
     elif isinstance(model, CustomModel):
-        predict = _of_table(request, model, settings, context)
+        predict = _of_table(request, program or model.program(), settings, context)
     else:
         raise InvalidInput("This model says nothing of the data's location and scale, so cannot predict them.", "model")
 
@@ -135,6 +145,25 @@ def prepare(request: PredictRequest, context: Context) -> Work:
         return Answer(shared_fields(request, posterior) | {"predictions": predictions})
 
     return work
+
+
+def _before_any_data(request: PredictRequest, context: Context) -> tuple[Model, Program] | None:
+    """If a model with a table has no data: its prior, and its statements compiled on the new rows."""
+    schema = request.model
+    if request.job or not isinstance(schema, CustomSchema | RegressionModel) or schema.data is not None:
+        return None
+    table = (request.new.table(context) if request.new else None) or Table({})
+    with inside("model"):
+        if isinstance(schema, RegressionModel):
+            model = schema.build(context)
+            compile_on = partial(model.statements.compile, limits=context.limits)
+            return model, with_stand_ins(compile_on, table, [model.statements.observed])
+        compile_on = partial(compile_program, schema.statements, schema.observed, limits=context.limits)
+        program = with_stand_ins(compile_on, table, schema.observed)
+        for number, statement in program.statements.items():
+            if statement.name not in schema.observed and statement.names_used.intersection(schema.observed):
+                raise InvalidInput("This statement reads observed values, and there are no data.", "statements", number)
+    return CustomModel(program.without_observations()), program
 
 
 def _solved_anyway(request: PredictRequest, model: ConjugateModel, context: Context) -> Fit:
@@ -153,7 +182,7 @@ def _solved_anyway(request: PredictRequest, model: ConjugateModel, context: Cont
     return solve
 
 
-def _of_table(request: PredictRequest, model: CustomModel, settings: PredictionSettings, context: Context) -> Predictor:
+def _of_table(request: PredictRequest, program: Program, settings: PredictionSettings, context: Context) -> Predictor:
     new, vectors = request.new, [np.array(row, float) for row in request.at_rows or ()]
     question = Question(
         new.table(context) if new else None,
@@ -163,7 +192,7 @@ def _of_table(request: PredictRequest, model: CustomModel, settings: PredictionS
         request.given_above,
         vectors,
     )
-    forecast = Forecast(model.program(), question)
+    forecast = Forecast(program, question)
     each = 1 + len(settings.at) + len(settings.summary.quantiles) + sum(map(len, vectors))
     check_points(forecast.size * each, "at" if settings.at else "new")
     return lambda posterior: forecast.predict(posterior, settings)

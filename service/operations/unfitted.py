@@ -1,8 +1,8 @@
 """What the operations that hold no single posterior share: `ab-test`, `risk` and `calibrate`."""
 
+from functools import partial
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field
 
 from engine import custom
@@ -28,7 +28,6 @@ from service.schema import Count
 MOST_REPLICATIONS = 100_000_000
 # By default, as many as take about a second.
 BATCHED_REPLICATIONS, EXACT_REPLICATIONS, SAMPLED_REPLICATIONS = 10_000, 1_000, 200
-PLACEHOLDERS = (1.0, 0.5, 0.0)  # one of them is a value that any usual distribution can take
 
 Size = Annotated[Count, Field(ge=1, le=10**15)]
 Replications = Annotated[Count, Field(ge=2, le=MOST_REPLICATIONS)]
@@ -41,20 +40,12 @@ def result_fields(request: OperationRequest, method: str, warnings: list[Caveat]
 
 
 def _with_observed_columns(schema: CustomModel, context: Context) -> Model:
-    """Observed columns are simulated, so may be left out. Statements compile only with some values in their place."""
+    """Observed columns are simulated, so may be left out."""
     with inside("data"):
         table = schema.data.build(context) if schema.data else Table({})
     drops = schema.data is not None and schema.data.missing == "drop"
-    absent, refusals = [name for name in schema.observed if name not in table.columns], []
-    for value in PLACEHOLDERS if absent else PLACEHOLDERS[:1]:
-        filled = Table({**table.columns, **{name: np.full(table.rows or 1, value) for name in absent}})
-        try:
-            return custom.CustomModel(
-                compile_program(schema.statements, schema.observed, filled, context.limits, drops)
-            )
-        except InvalidInput as error:
-            refusals.append(error)
-    raise refusals[0]
+    compile_on = partial(compile_program, schema.statements, schema.observed, limits=context.limits, drop_missing=drops)
+    return custom.CustomModel(custom.with_stand_ins(compile_on, table, schema.observed))
 
 
 def build_study(schema: ModelSchema, context: Context) -> tuple[Study, list[Caveat]]:

@@ -132,6 +132,16 @@ def test_separated_data_still_fit(client):
     assert 0 < slope["interval"]["lower"] < slope["interval"]["upper"] < 5
 
 
+def test_the_default_prior_is_what_the_manual_says(client):
+    columns = {"y": [1, 2, 4, 9], "x": [10, 20, 20, 30]}
+    assert ask(client, "posterior", regression("y ~ x", columns), seed=1)["statements"] == [
+        f"intercept ~ normal(4 - b_x * 20, {2.5 * np.std(columns['y']):.4g})",
+        f"b_x ~ normal(0, {2.5 * np.std(columns['y']) / np.std(columns['x']):.4g})",
+        f"sigma ~ half_normal({2.5 * np.std(columns['y']):.4g})",
+        "y ~ normal(intercept + b_x * x, sigma)",
+    ]
+
+
 def test_the_default_prior_spares_effects_at_a_distant_origin(client):
     columns = DATA | {"year": 2020 + x, "y": y + 3 * right * x}
     flat = ask(client, "posterior", regression("y ~ year * side", columns, prior=JEFFREYS))["parameters"]

@@ -54,6 +54,21 @@ def test_an_unseen_groups_rows_share_one_effect_across_blocks(client, monkeypatc
     assert [each["row"] for each in rows] == list(range(10))
 
 
+def test_an_unseen_group_keeps_the_correlation_of_its_intercept_and_slope(client):
+    rng, site, x = np.random.default_rng(1), np.repeat(np.arange(30), 5), np.tile(np.arange(5), 30)
+    effects = rng.multivariate_normal([0, 0], [[4, -1.8], [-1.8, 1]], 30)[site]
+    model = regression(
+        "y ~ x + (x | site)", {"y": rng.normal(effects[:, 0] + effects[:, 1] * x, 0.2), "x": x, "site": site}
+    )
+    fresh, seen = ask(client, "predict", model, new=table(site=[77, 3], x=[2, 2]), target="mean", seed=1)["predictions"]
+    fit = draws_of(client, model)
+    a, b, line = fit["sd_site"], 2 * fit["sd_site_x"], fit["intercept"] + 2 * fit["x"]
+    assert_sampled(
+        fresh, line.mean(), np.sqrt(line.var() + np.mean(a**2 + b**2 + 2 * a * b * fit["cor_site[x,intercept]"]))
+    )
+    assert seen["mean"] == close(np.mean(line + fit["u_site[3,intercept]"] + 2 * fit["u_site[3,x]"]))
+
+
 def test_remaining_life(client):
     times = stats.weibull_min(2, scale=10).rvs(80, random_state=1)
     columns = {"t": np.minimum(times, 12), "running": (times > 12) * 1}
@@ -102,6 +117,17 @@ def test_without_new_rows_the_fitted_ones_are_predicted(client):
     predictions = ask(client, "predict", regression("y ~ x1", COLUMNS, prior=JEFFREYS))["predictions"]
     line = np.polyval(np.polyfit(COLUMNS["x1"], COLUMNS["y"], 1), COLUMNS["x1"])
     assert [each["mean"] for each in predictions] == close(line)
+
+
+def test_with_no_data_the_prior_predicts(client):
+    statements = ["u[site] ~ normal(5, 3)", "y ~ normal(u[site] + x, 4)"]
+    model = typed("custom", statements=statements, observed=["y"])
+    [found] = ask(client, "predict", model, new=table(site=["a"], x=[1]), seed=1)["predictions"]
+    assert_sampled(found, 6, 5)
+    prior = typed("terms", terms={"intercept": "normal(1, 2)", "x": "normal(3, 1)"})
+    model = typed("regression", formula="y ~ x", prior=prior, sd=1)
+    [known] = ask(client, "predict", model, new=table(x=[2]))["predictions"]
+    assert [known["mean"], known["sd"]] == close([7, 3])
 
 
 def test_incomplete_new_rows_can_be_dropped(client):
