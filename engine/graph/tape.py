@@ -36,7 +36,7 @@ class Tape:
     def __init__(self, position: Node, value: Node, gradient: Node | None = None) -> None:
         self.position = position
         self.has_gradient = gradient is not None
-        self.cycles = 0
+        self.cycles = _CYCLES_TO_DECODE
         self._words: list[int] = [interpreter()]
         self._in_arena: list[int] = []  # the words that are offsets into the arena, not yet addresses
         self._offsets: dict[Node, int] = {}

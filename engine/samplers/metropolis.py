@@ -12,10 +12,10 @@ from engine.graph.tape import Tape
 from engine.kernels import walks as kernel
 from engine.language.laws import Dirichlet, Lkj
 from engine.language.program import Program
-from engine.samplers.discrete_starts import own_values, start
 from engine.samplers.own_scale import own_scale_target
-from engine.samplers.pacing import Pacer
+from engine.samplers.pacing import Pacer, windows
 from engine.samplers.propriety import ProprietyCheck
+from engine.samplers.random_starts import own_values, starts, whole_coordinates
 from engine.samplers.run import Run, Sampling
 from engine.samplers.target import Target
 
@@ -38,9 +38,7 @@ class _Walkers:
         self.points = np.empty((sampling.chains, target.size))
         self.steps = np.ones_like(self.points)
         self.directions = np.empty((0, 0))  # with none, the coordinates themselves
-        self.is_whole = np.zeros(target.size, dtype=np.int64)
-        for parameter in target.program.parameters:
-            self.is_whole[target.coordinates[parameter.name]] = parameter.value.whole
+        self.is_whole = whole_coordinates(target)
 
     def advance(self, chain: int, gain: float, sweeps: int, points: Floats, reports: Floats) -> None:
         state = self.points[chain], self.steps[chain], self.directions, self.is_whole
@@ -77,10 +75,9 @@ def fixed_walk(program: Program, sampling: Sampling, proposal_sd: float, thin: i
     """A simplex or a correlation matrix, which no such step could stay on, moves on unconstrained coordinates."""
     transformed = {parameter.name for parameter in program.parameters if isinstance(parameter.law, Dirichlet | Lkj)}
     target, plain = own_scale_target(program, transformed), Target(program, standardise=False)
-    tape, judge = Tape(target.position, target.log_density), Tape(plain.position, plain.log_density).workspace()
+    tape, density = Tape(target.position, target.log_density), Tape(plain.position, plain.log_density).workspace()
     walkers = _Walkers(target, sampling, tape)
-    for point, rng in zip(walkers.points, walkers.rngs, strict=True):
-        free = start(plain, judge, rng)
+    for point, free in zip(walkers.points, starts(plain, density, walkers.rngs), strict=True):
         for name, values in own_values(plain, free).items():
             point[target.coordinates[name]] = free[plain.coordinates[name]] if name in transformed else values
     walkers.steps[:] = proposal_sd
@@ -95,8 +92,7 @@ def adapted_walk(program: Program, sampling: Sampling, thin: int | None) -> Run:
     target = Target(program, standardise=False)
     tape = Tape(target.position, target.log_density)
     walkers = _Walkers(target, sampling, tape)
-    for point, workspace, rng in zip(walkers.points, walkers.workspaces, walkers.rngs, strict=True):
-        point[:] = start(target, workspace, rng)
+    walkers.points[:] = starts(target, walkers.workspaces[0], walkers.rngs)
     cycles = target.size * (tape.cycles + 100)
     sweeps = thin or min(max(_CYCLES_PER_DRAW // cycles, 1), _SWEEPS_PER_DRAW)
     pacer = Pacer(sampling, cycles, target.size)
@@ -112,23 +108,21 @@ def _warm_up(walkers: _Walkers, pacer: Pacer, sweeps: int) -> int:
     planned = DEFAULT_WARMUP if sampling.warmup is None else sampling.warmup
     spare = _SPARE_WINDOWS if sampling.warmup is None else 0
     pacer.plan((planned + sampling.draws) * sweeps)
-    ends = np.rint(planned * np.cumsum([0, *(share for share, _ in _WINDOWS)])).astype(int)
     is_dense, total = 1 < size <= _MOST_DENSE, 0
-    for number, (length, (_, gain)) in enumerate(zip(np.diff(ends).tolist(), _WINDOWS, strict=True)):
+    for number, (length, gain) in enumerate(windows(planned, _WINDOWS)):
         learns = is_dense and 0 < number < len(_WINDOWS) - 1 and length >= _SHORTEST_WINDOW
         while length:
             seen, log_densities = walkers.window(pacer, length, gain, sweeps, size if learns else 0)
             total += length
-            is_settled = not (spare and _is_unsettled(log_densities, size))
             if learns:
                 _fit_directions(walkers, seen, sweeps)
-            if is_settled or number == 0:
+            if number == 0 or not spare or not _is_climbing(log_densities, size):
                 break
             spare -= 1
     return total
 
 
-def _is_unsettled(log_densities: Floats, size: int) -> bool:
+def _is_climbing(log_densities: Floats, size: int) -> bool:
     first, second = (half.mean(axis=1) for half in np.array_split(log_densities, 2, axis=1))
     return bool((second - first).max() > 2 * (np.sqrt(size / 2) + 1))  # twice a normal's sd, with a margin
 

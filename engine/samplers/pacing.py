@@ -1,6 +1,9 @@
 """Runs chains side by side, in pieces short enough to report progress and to be stopped."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from engine.samplers.chains import CYCLES_PER_CALL
 from engine.samplers.run import Sampling
@@ -9,20 +12,29 @@ _CYCLES_WORTH_A_THREAD = 400_000
 _VALUES_PER_CALL = 1 << 18
 
 
+def windows(warmup: int, schedule: Sequence[tuple[float, float]]) -> list[tuple[int, float]]:
+    """From (share, gain) pairs, (length, gain) pairs whose lengths add up to `warmup`."""
+    ends = np.rint(warmup * np.cumsum([0, *(share for share, _ in schedule)])).astype(int)
+    return [(length, gain) for length, (_, gain) in zip(np.diff(ends).tolist(), schedule, strict=True)]
+
+
 class Pacer:
     def __init__(self, sampling: Sampling, cycles: int, values: int) -> None:
         """A sweep costs `cycles`, and a draw holds `values`."""
-        self._control, self._chains = sampling.control, range(sampling.chains)
+        self._control, self._chains = sampling.control, sampling.chains
         self._cycles, self._longest = cycles, 1 + _VALUES_PER_CALL // values
-        self._done = self._planned = 0
+        self._done, self._planned = 0, math.inf
         self._reason: str | None = None
 
-    def plan(self, sweeps: int, reason: str | None = None) -> None:
+    def plan(self, sweeps: float, reason: str | None = None) -> None:
         """Count progress afresh, towards this many sweeps of each chain."""
-        self._done, self._planned, self._reason = 0, sweeps * len(self._chains), reason
+        self._done, self._planned, self._reason = 0, sweeps * self._chains, reason
 
-    def run(self, advance: Callable[[int, slice], object], length: int, sweeps: int, phase: str) -> None:
-        """Call `advance(chain, part)` until each chain has `length` draws, of so many sweeps each."""
+    def run(
+        self, advance: Callable[[int, slice], object], length: int, sweeps: int, phase: str, count: int = 0
+    ) -> None:
+        """Call `advance(chain, part)` until each chain has `length` draws, of so many sweeps each. By default, of all."""
+        chains = range(count or self._chains)
         step = min(1 + CYCLES_PER_CALL // (self._cycles * sweeps), self._longest)
 
         def run_chain(chain: int) -> None:
@@ -32,7 +44,7 @@ class Pacer:
                 self._done += min(step, length - start) * sweeps
 
         if length * sweeps * self._cycles > _CYCLES_WORTH_A_THREAD:
-            self._control.map(run_chain, self._chains)
+            self._control.map(run_chain, chains)
         else:
-            for chain in self._chains:
+            for chain in chains:
                 run_chain(chain)

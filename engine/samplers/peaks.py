@@ -22,7 +22,7 @@ from engine.samplers.transforms import free_size
 MOST_COORDINATES = 2_000  # the curvature is a dense matrix, and factorising one this large takes a second
 
 _STARTS = 4
-_ROUNDS = 14
+_ROUNDS, _KINKED_ROUNDS = 12, 10
 _NUDGE = 1e-3  # in sds, for differences of the gradient
 _CLOSE = 1e-4  # in sds from the peak; a last Newton step then squares it
 _LEAST_DROP = 0.01  # one sd from the peak, where a normal's log density has dropped by ½
@@ -55,7 +55,7 @@ class Ellipse:
 
     @property
     def sds(self) -> Floats:
-        return np.linalg.norm(self.root, axis=0) if self.root.ndim == 2 else self.root
+        return np.hypot.reduce(self.root, axis=0, initial=0.0) if self.root.ndim == 2 else self.root
 
     @cached_property
     def log_volume(self) -> float:
@@ -116,8 +116,9 @@ def survey(program: Program, rng: np.random.Generator, control: Control) -> Surv
         if standardise and not target.effects:
             break
         workspace, peaks = target.workspace(), list[Peak]()
-        for _ in range(_STARTS):
-            peak = find_peak(workspace, target.start(workspace, rng), control, known=peaks)
+        starts = [target.start(workspace, rng) for _ in range(_STARTS)]
+        for start in (*starts, -starts[0]):  # the mirror image is sure to find a peak that differs only by a sign
+            peak = find_peak(workspace, start, control, known=peaks)
             if peak and all(peak is not other for other in peaks):
                 peaks.append(peak)
         if peaks:
@@ -130,7 +131,8 @@ def survey(program: Program, rng: np.random.Generator, control: Control) -> Surv
 
 def check_proper(target: Target, around: Ellipse) -> None:
     """A posterior can have a peak and still not integrate."""
-    ProprietyCheck(target, target.workspace()).probe(around.centre, around.sds)
+    with np.errstate(all="ignore"):
+        ProprietyCheck(target, target.workspace()).probe(around.centre, around.sds)
 
 
 def _no_peak(program: Program) -> ImproperPosterior | NotConverged:
@@ -140,25 +142,28 @@ def _no_peak(program: Program) -> ImproperPosterior | NotConverged:
             "Give each flat parameter a proper prior.",
             "model",
         )
-    return NotConverged("The posterior has no smooth peak to approximate. Use `auto`.", {"converged": False})
+    return NotConverged("The posterior has no peak to approximate. Use `auto`.", {"converged": False})
 
 
 def find_peak(workspace: Workspace, start: Floats, control: Control, known: list[Peak] | None = None) -> Peak | None:
     """The peak above `start`, or None if the density levels off or grows without end.
 
     Each round climbs in coordinates whitened by the last one's curvature, so no scale has to be known beforehand.
+    At a kink, where it has no limit, the curvature is averaged over an sd each way.
     A climb that arrives at a `known` peak returns that one.
     """
     size = len(start)
     frame = Ellipse(start, np.eye(size))
     with np.errstate(all="ignore"):
-        for _ in range(_ROUNDS):
+        for number in range(_ROUNDS + _KINKED_ROUNDS):
+            is_kinked = number >= _ROUNDS
+            nudge = 1.0 if is_kinked else _NUDGE
             frame = _climb_in(frame, workspace, control)
             for peak in known or ():
                 if np.abs(peak.normal.whiten(frame.centre)).max() < 0.1:
                     return peak
-            values, gradients = _around(frame, _NUDGE, workspace, control)
-            curvature = frame.pull_back(gradients[size + 1 :] - gradients[1 : size + 1]) / (2 * _NUDGE)
+            values, gradients = _around(frame, nudge, workspace, control)
+            curvature = frame.pull_back(gradients[size + 1 :] - gradients[1 : size + 1]) / (2 * nudge)
             if not (np.isfinite(curvature).all() and np.isfinite(values).all()):  # a wall within reach
                 frame = Ellipse(frame.centre, frame.root * _NUDGE)
                 continue
@@ -168,8 +173,8 @@ def find_peak(workspace: Workspace, start: Floats, control: Control, known: list
             step = frame.pull_back(gradients[0])
             # Far from zero, rounding leaves the density rough, and no climb gets closer than this.
             close = max(_CLOSE, 1e-6 * math.sqrt(abs(values[0])), _coarseness(frame))
-            if strengths[0] > 0.5 and strengths[-1] < 2 and np.abs(step).max() < close:
-                return _confirmed(Ellipse(frame.place(step), frame.root), workspace, control)
+            if strengths[0] > 0.5 and strengths[-1] < 2 and (is_kinked or np.abs(step).max() < close):
+                return _confirmed(frame if is_kinked else Ellipse(frame.place(step), frame.root), workspace, control)
     return None
 
 

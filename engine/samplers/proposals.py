@@ -162,7 +162,7 @@ class FittedProposal:
 
     def __init__(self, program: Program, rng: np.random.Generator, control: Control) -> None:
         self._ess = -1.0
-        with suppress(NotConverged):  # a proper posterior with no smooth peak
+        with suppress(NotConverged):  # a proper posterior with no peak
             target, peak, doubts = survey(program, rng, control)
             self._consider(Fitted(target, peak.normal, doubts), rng, control)
         if self._ess < _GOOD_SHARE * _DRAWS_TO_REFIT:

@@ -65,11 +65,14 @@ def fit_normal(program: Program, full_rank: bool, rng: np.random.Generator, cont
     plain, standardised = Target(program, standardise=False), Target(program)
     # Group effects fit better as written if the data pin them down, and standardised if not. The bound tells which.
     targets = [plain, standardised] if standardised.effects else [plain] * _STARTS
+    starts = [target.start(target.workspace(), rng) for target in targets]
+    if not standardised.effects:  # the mirror image is sure to find a peak that differs only by a sign
+        starts[-1] = -starts[0]
     noise = _fixed_noise(plain, full_rank, rng)
     fits = []
-    for number, target in enumerate(targets):
+    for number, (target, start) in enumerate(zip(targets, starts, strict=True)):
         control.report(0.5 * number / len(targets), "fitting")
-        if fit := _fit_from_random_start(target, noise, full_rank, rng, control):
+        if fit := _fit(target, start, noise, full_rank, control):
             fits.append(fit)
     if not fits:
         raise NotConverged(
@@ -99,11 +102,8 @@ def _fixed_noise(target: Target, full_rank: bool, rng: np.random.Generator) -> F
     return math.sqrt(len(z)) * np.vstack([z, -z])
 
 
-def _fit_from_random_start(
-    target: Target, noise: Floats, full_rank: bool, rng: np.random.Generator, control: Control
-) -> _Fit | None:
+def _fit(target: Target, start: Floats, noise: Floats, full_rank: bool, control: Control) -> _Fit | None:
     workspace = target.workspace()
-    start = target.start(workspace, rng)
     peak = find_peak(workspace, start, control) if target.size <= _MOST_PRECONDITIONED else None
     if peak is None:
         normal = Ellipse(start, 0.1 * (np.eye(target.size) if full_rank else np.ones(target.size)))
@@ -135,6 +135,7 @@ class _Bound:
         self._size = len(normal.centre)
         self._shears = np.triu_indices(self._size if normal.root.ndim == 2 else 0, 1)
 
+    @np.errstate(all="ignore")
     def maximise(self) -> tuple[Ellipse, float] | None:
         """Some steps towards the best normal, and its bound. None if the normal so far reaches past a wall."""
         from scipy import optimize
@@ -165,10 +166,9 @@ class _Bound:
 
     def _at(self, change: Floats) -> tuple[float, Floats]:
         noise, log_stretches = self._noise, change[self._size : 2 * self._size]
-        with np.errstate(all="ignore"):
-            values, gradients = run_in_pieces(self._workspace, self._normal_at(change).place(noise), self._control)
-            pulled = self._normal.pull_back(gradients) / len(noise)
-            by_stretch = np.einsum("ij,ij->j", noise, pulled) * np.exp(log_stretches) + 1
-            by_shear = (noise.T @ pulled)[self._shears] if len(self._shears[0]) else ()
-            gradient = np.concatenate([self._frame.pull_back(gradients.mean(axis=0)), by_stretch, by_shear])
-            return values.mean() + self._normal.log_volume + log_stretches.sum(), gradient
+        values, gradients = run_in_pieces(self._workspace, self._normal_at(change).place(noise), self._control)
+        pulled = self._normal.pull_back(gradients) / len(noise)
+        by_stretch = np.einsum("ij,ij->j", noise, pulled) * np.exp(log_stretches) + 1
+        by_shear = (noise.T @ pulled)[self._shears] if len(self._shears[0]) else ()
+        gradient = np.concatenate([self._frame.pull_back(gradients.mean(axis=0)), by_stretch, by_shear])
+        return values.mean() + self._normal.log_volume + log_stretches.sum(), gradient

@@ -1,12 +1,14 @@
 """Steps for parameters with no conjugate conditional: enumeration if they are discrete, else Metropolis."""
 
 import math
+from functools import partial, reduce
 
 import numpy as np
 
 from engine.graph import build
 from engine.graph.build import ONE, add, less, multiply, subtract, where
 from engine.graph.nodes import Node, in_order
+from engine.kernels.opcodes import Op
 from engine.kernels.walks import BEST_ACCEPTANCE, HUMP, HUMP_WIDTH
 from engine.language.functions import floor
 from engine.language.program import Parameter
@@ -62,16 +64,19 @@ def has_fixed_bounds(parameter: Parameter) -> bool:
     return all(end is None or end.numbers is not None for end in (parameter.bounds.lower, parameter.bounds.upper))
 
 
-def add_enumeration(sweep: Sweep, parameter: Parameter, log_density: Node) -> bool:
-    """Draw exactly, by scoring every value with Gumbel noise and keeping the best. False if there are too many."""
+def add_enumeration(sweep: Sweep, parameter: Parameter, log_density: Node) -> Node | None:
+    """Draw exactly, by scoring every value with Gumbel noise and keeping the best. None if there are too many.
+
+    Returns what to add to the log density to sum the parameter out, where that is cheap.
+    """
     x, (lower, upper) = parameter.value.node, parameter.bounds[1:3]
     if not (parameter.value.whole and lower and upper and has_fixed_bounds(parameter)):
-        return False
+        return None
     lowest = math.ceil(np.min(stretch(lower, parameter.value.axes).value))
     count = math.floor(np.max(stretch(upper, parameter.value.axes).value)) - lowest + 1
     sites = _Sites(log_density, x)
     if count > _FEW_VALUES and count * sites.turns * _operations(sites.score) > _MOST_ENUMERATED:
-        return False
+        return None
     best = sweep.slot(sites.score.size)
 
     def updates(turn: Node) -> dict[Node, Node]:
@@ -83,7 +88,10 @@ def add_enumeration(sweep: Sweep, parameter: Parameter, log_density: Node) -> bo
         return {x: where(wins, candidate, x), best: where(wins, score, so_far)}
 
     sweep.repeated(count * sites.turns, updates)
-    return True
+    if sites.turns > 1 or count > _FEW_VALUES:
+        return build.ZERO
+    scores = [sites.score_at(build.constant(np.full(x.size, lowest + level))) for level in range(count)]
+    return build.total(subtract(reduce(partial(build.elementwise, Op.LOG_ADD_EXP), scores), sites.score))
 
 
 def _operations(node: Node) -> int:
@@ -102,30 +110,41 @@ def add_metropolis(sweep: Sweep, tally: Tally, parameter: Parameter, log_density
         log_density = add(build.substitute([log_density], {x: value})[0], log_jacobian)
     sites = _Sites(log_density, moved)
     score, log_steps = sweep.slot(sites.score.size), sweep.slot(moved.size)
+    jump, least = (_whole_jump, 0.0) if parameter.value.whole else (continuous_jump, -_LOG_STEP_RANGE)
     sweep.step({score: sites.score})
 
     def updates(turn: Node) -> dict[Node, Node]:
         chosen = sites.chosen(turn, _TRIES)
-        jump = _jump(sweep, build.exp(log_steps), score.size, parameter.value.whole)
-        proposed = where(chosen, add(moved, jump), moved)
+        proposed = where(chosen, add(moved, jump(sweep, build.exp(log_steps), score.size)), moved)
         proposed_score = sites.score_at(proposed)
         accepts, chance, counts = tally.decide(subtract(proposed_score, score))
-        tuned = add(log_steps, multiply(multiply(tally.gain, chosen), subtract(chance, BEST_ACCEPTANCE)))
-        least = 0.0 if parameter.value.whole else -_LOG_STEP_RANGE
         following = where(accepts, proposed, moved)
         return counts | {
             moved: following,
             x: build.substitute([value], {moved: following})[0],
             score: where(accepts, proposed_score, score),
-            log_steps: build.minimum(build.maximum(tuned, least), _LOG_STEP_RANGE),
+            log_steps: tuned(log_steps, multiply(tally.gain, chosen), chance, least),
         }
 
     sweep.repeated(_TRIES * sites.turns, updates)
     return None if moved is x else moved
 
 
-def _jump(sweep: Sweep, steps: Node, size: int, is_whole: bool) -> Node:
-    sign = where(less(sweep.uniform(size), 0.5), -1.0, 1.0)
-    if is_whole:  # heavy-tailed, since a discrete parameter's peaks are often far apart
-        return multiply(sign, add(floor(multiply(steps, subtract(build.divide(1.0, sweep.uniform(size)), 1.0))), 1.0))
-    return multiply(steps, add(multiply(HUMP, sign), multiply(HUMP_WIDTH, sweep.normal(size))))
+def tuned(log_steps: Node, gain: Node, chance: Node, least: float = -_LOG_STEP_RANGE) -> Node:
+    """One Robbins–Monro update."""
+    moved = add(log_steps, multiply(gain, subtract(chance, BEST_ACCEPTANCE)))
+    return build.minimum(build.maximum(moved, least), _LOG_STEP_RANGE)
+
+
+def continuous_jump(sweep: Sweep, steps: Node, size: int) -> Node:
+    return multiply(steps, add(multiply(HUMP, _sign(sweep, size)), multiply(HUMP_WIDTH, sweep.normal(size))))
+
+
+def _whole_jump(sweep: Sweep, steps: Node, size: int) -> Node:
+    """Heavy-tailed, since a discrete parameter's peaks are often far apart."""
+    length = multiply(steps, subtract(build.divide(1.0, sweep.uniform(size)), 1.0))
+    return multiply(_sign(sweep, size), add(floor(length), 1.0))
+
+
+def _sign(sweep: Sweep, size: int) -> Node:
+    return where(less(sweep.uniform(size), 0.5), -1.0, 1.0)

@@ -1,33 +1,41 @@
 """Gibbs sampling: chooses each parameter's step, tunes the Metropolis ones, and runs on when `auto` asks."""
 
+import math
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 
+from engine.arrays import Floats
 from engine.draws import Draws
 from engine.graph import build
 from engine.graph.evaluate import evaluate
 from engine.graph.nodes import Node
 from engine.graph.tape import Tape
 from engine.language.program import Parameter, Program
-from engine.samplers.discrete_starts import own_values, start
 from engine.samplers.gibbs.conditionals import is_quadratic
 from engine.samplers.gibbs.conjugate import add_conjugate_step
 from engine.samplers.gibbs.hastings import add_hastings_step
 from engine.samplers.gibbs.moves import Tally, add_enumeration, add_metropolis, has_fixed_bounds
+from engine.samplers.gibbs.ridges import Ridges
 from engine.samplers.gibbs.sweep import Chain, Sweep
 from engine.samplers.own_scale import within_support
-from engine.samplers.pacing import Pacer
+from engine.samplers.pacing import Pacer, windows
 from engine.samplers.proposals import Proposed
+from engine.samplers.random_starts import own_values, starts
 from engine.samplers.run import HIGHEST_R_HAT, LOWEST_ESS, Run, Sampling, Verdict
 from engine.samplers.target import Target
 
 DEFAULT_WARMUP = 500
 
-_TUNING = ((0.2, 1.0), (0.2, 0.3), (0.3, 0.1), (0.3, 0.02))  # shares of the warm-up, and the gain in each
+# Warm-up windows: each one's share, and the gain that steps are tuned with.
+_TUNING = ((0.15, 1.0), (0.05, 0.5), (0.1, 0.5), (0.1, 0.3), (0.15, 0.2), (0.25, 0.1), (0.2, 0.05))
+_HELD_LENGTH, _TRIAL_LENGTH, _DRAWS_TO_COMPARE = 60, 100, 20
+_MOST_TRIALS = 5  # sets of fresh chains
+_TRAP_DEPTH = 7.0  # in log density: a thousandth of the mass
 _LARGEST_BLOCK = 64  # of normal parameters drawn together; the cost grows with the cube
 _MOST_THINNING = 256
-_WORTH_CONTINUING = 1.3  # an R-hat above this, after a longer run too, means that the chains will never meet
+_FAR_APART, _TRIES_TO_MEET = 1.3, 3  # chains with an R-hat this high after so many more runs will never meet
 
 
 class Gibbs:
@@ -38,22 +46,30 @@ class Gibbs:
     ) -> None:
         self._program, self._sampling, self._thin = program, sampling, thin or 1
         self._method = "metropolis" if proposal else "gibbs"
-        self._sweep = Sweep([parameter.value.node for parameter in program.parameters])
+        self._nodes = [parameter.value.node for parameter in program.parameters]
+        self._target = Target(program, standardise=False)
+        self._density = Tape(self._target.position, self._target.log_density).workspace()
+        self._sweep = Sweep(self._nodes)
         self._tally = Tally(self._sweep)
         self._steps = dict.fromkeys((each.parameter.name for each in proposal), "proposal")
-        self._unconstrained: dict[str, Node] = {}
-        self._warmup = self._retries = 0
+        self._walked: list[tuple[Parameter, Node]] = []  # with the slots of their unconstrained coordinates
+        self._warmup = self._retries = self._continuous_steps = 0
+        self._attempts = count()
+        self._has_discrete = any(parameter.value.whole for parameter in program.parameters)
 
         # The other steps keep a continuous parameter within fixed bounds by construction.
         guarded = [p for p in program.parameters if p.value.whole or p.name in self._steps or not has_fixed_bounds(p)]
         log_density = build.add_all([program.log_density, *map(within_support, guarded)])
+        self._summed_out = log_density
         if proposal:
             add_hastings_step(self._sweep, self._tally, proposal, log_density)
-        # Continuous parameters go first: fitted to random labels, a mixture's components all start near the data.
         for parameter in sorted(program.parameters, key=lambda each: each.value.whole):
             sampling.control.check()
             if parameter.name not in self._steps:
                 self._add_step(parameter, log_density, is_exact=not proposal)
+            if not parameter.value.whole:
+                self._continuous_steps = len(self._sweep.steps)
+        self._ridges = Ridges(self._sweep, self._tally, self._walked, log_density)
 
     def _add_step(self, parameter: Parameter, log_density: Node, is_exact: bool) -> None:
         block = self._normal_block(parameter, log_density) if is_exact else []
@@ -62,12 +78,13 @@ class Gibbs:
         elif block:
             self._sweep.joint_normal([each.value.node for each in block], log_density)
             self._steps |= dict.fromkeys((each.name for each in block), "mvnormal")
-        elif is_exact and add_enumeration(self._sweep, parameter, log_density):
+        elif is_exact and (summing := add_enumeration(self._sweep, parameter, log_density)):
+            self._summed_out = build.add(self._summed_out, summing)
             self._steps[parameter.name] = "enumeration"
         else:
             self._steps[parameter.name] = "metropolis"
             if slot := add_metropolis(self._sweep, self._tally, parameter, log_density):
-                self._unconstrained[parameter.name] = slot
+                self._walked.append((parameter, slot))
 
     def _normal_block(self, first: Parameter, log_density: Node) -> list[Parameter]:
         """Those that are jointly normal with it. One at a time, correlated coefficients would hardly move."""
@@ -83,53 +100,105 @@ class Gibbs:
 
     def run(self) -> Run:
         sampling = self._sampling
-        target = Target(self._program, standardise=False)
-        judge = Tape(target.position, target.log_density).workspace()
-        self._chains = []
-        for rng in sampling.rngs():
-            chain, point = Chain(self._sweep, rng), start(target, judge, rng)
-            for parameter, values in zip(self._program.parameters, own_values(target, point).values(), strict=True):
-                chain[parameter.value.node][:] = values
-            for name, slot in self._unconstrained.items():
-                chain[slot][:] = point[target.coordinates[name]]
-            self._chains.append(chain)
-        self._pacer = Pacer(sampling, self._sweep.cycles, self._sweep.recorded_size)
-        return self._run(DEFAULT_WARMUP if sampling.warmup is None else sampling.warmup, sampling.draws)
+        warmup = DEFAULT_WARMUP if sampling.warmup is None else sampling.warmup
+        self._pacer = Pacer(sampling, self._sweep.cycles, self._sweep.size)
+        self._chains = self._start()
+        if self._has_discrete and warmup >= _TRIAL_LENGTH:
+            self._replace_trapped(self._tried(self._chains))
+        return self._run(warmup, sampling.draws)
 
     def retry(self, verdict: Verdict) -> Run | None:
         """Carry on, with more sweeps between draws. What came before serves as warm-up."""
         self._retries += 1
-        is_hopeless = verdict.r_hat > _WORTH_CONTINUING and self._retries > 2
-        if is_hopeless or self._thin >= _MOST_THINNING:
+        are_apart = verdict.r_hat > _FAR_APART
+        if (are_apart and self._retries > _TRIES_TO_MEET) or self._thin >= _MOST_THINNING:
             return None
-        draws = max(self._sampling.draws, 4 * LOWEST_ESS // self._sampling.chains)
         needed = 1.5 * max(LOWEST_ESS / max(verdict.ess, 1), (verdict.r_hat - 1) / (HIGHEST_R_HAT - 1))
-        self._thin = min(round(self._thin * min(max(needed, 2), 6)), _MOST_THINNING)
+        self._thin = min(round(self._thin * (2 if are_apart else min(max(needed, 2), 6))), _MOST_THINNING)
+        if are_apart and self._has_discrete:
+            self._replace_trapped(self._chains)
+        draws = max(self._sampling.draws, 4 * LOWEST_ESS // self._sampling.chains)
         return self._run(DEFAULT_WARMUP // 2, draws, verdict.doubts[0]["message"])
+
+    def _start(self) -> list[Chain]:
+        rngs = self._sampling.rngs(next(self._attempts))
+        chains = [Chain(self._sweep, rng) for rng in rngs]
+        for chain, point in zip(chains, starts(self._target, self._density, rngs), strict=True):
+            for node, values in zip(self._nodes, own_values(self._target, point).values(), strict=True):
+                chain[node][:] = values
+            for parameter, slot in self._walked:
+                chain[slot][:] = point[self._target.coordinates[parameter.name]]
+        return chains
+
+    def _tried(self, chains: list[Chain]) -> list[Chain]:
+        """Run new chains a little. At first the labels stay random, so that every class starts out near the data."""
+        for length, steps in ((_HELD_LENGTH, self._continuous_steps), (_TRIAL_LENGTH, None)):
+            for chain in chains:
+                chain[self._tally.gain][:] = _TUNING[0][1]
+                chain.keep_to(steps)
+            self._advance(chains, length, [])
+        return chains
+
+    def _replace_trapped(self, chains: list[Chain]) -> None:
+        """Try fresh chains too, and go on with those in place of any that are caught far below the best.
+
+        Labels trap a chain: a class that is empty, or swapped with another, stays so however unlikely that is.
+        No chain is copied, so R-hat still asks that several found the same peak by themselves.
+        """
+        self._pacer.plan(math.inf)
+        heights = {chain: self._height(chain) for chain in chains}
+        size = sum(parameter.value.node.size for parameter in self._program.parameters if not parameter.value.whole)
+        depth = _TRAP_DEPTH + math.sqrt(size / 2)  # a normal's log density varies by this much
+        for _ in range(_MOST_TRIALS):
+            heights |= {chain: self._height(chain) for chain in self._tried(self._start())}
+            lowest = max(heights.values()) - depth
+            # Those that are not trapped count alike: to prefer the highest would hide a second peak.
+            self._chains = sorted(heights, key=lambda chain: -min(heights[chain], lowest))[: len(chains)]
+            if heights[self._chains[-1]] >= lowest:
+                break
+
+    def _height(self, chain: Chain) -> float:
+        """The log density with labels summed out, or a peak with clear labels would look better than it is."""
+        [states] = self._advance([chain], _DRAWS_TO_COMPARE, range(self._sweep.recorded_size))
+        height = float(evaluate([self._summed_out], self._inputs(states))[0].mean())
+        return height if math.isfinite(height) else -math.inf
 
     def _run(self, warmup: int, draws: int, reason: str | None = None) -> Run:
         chains, tally, thin = self._chains, self._tally, self._thin
         values = self._sampling.room_for(self._program, draws)
         self._pacer.plan((warmup + draws) * thin, reason)
-        ends = np.rint(warmup * np.cumsum([0, *(share for share, _ in _TUNING)])).astype(int)
-        for length, (_, gain) in zip(np.diff(ends).tolist(), _TUNING, strict=True):
-            for chain in chains:
-                chain[tally.gain][:] = gain
-            self._pacer.run(
-                lambda number, part: chains[number].run(1, (part.stop - part.start) * thin), length, thin, "warm-up"
-            )
-        self._warmup += warmup
-        for chain in chains:
-            chain[tally.gain][:] = chain[tally.accepted][:] = chain[tally.tried][:] = 0.0
-
-        nodes, offsets = [parameter.value.node for parameter in self._program.parameters], self._sweep.offsets
+        self._warm_up(warmup)
 
         def advance(number: int, part: slice) -> None:
-            recorded = chains[number].run(part.stop - part.start, thin).T
-            inputs = {node: recorded[offsets[node] :][: node.size] for node in nodes}
+            inputs = self._inputs(chains[number].run(part.stop - part.start, thin, self._sweep.recorded_size))
             np.concatenate(evaluate(list(self._program.reported.values()), inputs), out=values[:, number, part])
 
         self._pacer.run(advance, draws, thin, "sampling")
         accepted, tried = (sum(float(chain[slot][0]) for chain in chains) for slot in (tally.accepted, tally.tried))
         diagnostics = {"warmup": self._warmup, "thin": thin, "acceptance_rate": accepted / tried if tried else 1.0}
         return Run(self._method, Draws(tuple(self._program.reported), values), diagnostics | {"steps": self._steps})
+
+    def _warm_up(self, warmup: int) -> None:
+        chains, tally, columns = self._chains, self._tally, self._ridges.columns
+        for number, (length, gain) in enumerate(windows(warmup, _TUNING), 1):
+            for chain in chains:
+                chain[tally.gain][:] = gain
+            seen = self._advance(chains, length, columns)
+            if columns and length > 1 and number < len(_TUNING):
+                self._ridges.fit(chains, seen)
+        self._warmup += warmup
+        for chain in chains:
+            chain[tally.gain][:] = chain[tally.accepted][:] = chain[tally.tried][:] = 0.0
+
+    def _advance(self, chains: list[Chain], length: int, columns: Sequence[int]) -> Floats:
+        """Some columns of the state, by (chain, draw, column)."""
+        seen, width = np.empty((len(chains), length, len(columns))), max(columns, default=0) + 1
+
+        def advance(number: int, part: slice) -> None:
+            seen[number, part] = chains[number].run(part.stop - part.start, self._thin, width)[:, columns]
+
+        self._pacer.run(advance, length, self._thin, "warm-up", len(chains))
+        return seen
+
+    def _inputs(self, states: Floats) -> dict[Node, Floats]:
+        return {node: states.T[self._sweep.offsets[node] :][: node.size] for node in self._nodes}

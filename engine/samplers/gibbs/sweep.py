@@ -124,15 +124,20 @@ class Chain:
         self._memory: list[Workspace | Floats] = []  # what the instructions point into
         for slot, values in sweep.initial.items():
             self[slot][:] = values
-        self._instructions = np.array([row for step in sweep.steps for row in self._lay_out(step)], dtype=np.int64)
+        self._steps = [self._lay_out(step) for step in sweep.steps]
+        self.keep_to(None)
 
     def __getitem__(self, slot: Node) -> Floats:
         """A view of the slot."""
         return self._state[self._sweep.offsets[slot] :][: slot.size]
 
-    def run(self, draws: int, sweeps: int) -> Floats:
-        """The recorded slots, end to end, by (draw, element)."""
-        recorded = np.empty((draws, self._sweep.recorded_size))
+    def keep_to(self, steps: int | None) -> None:
+        """From now on, make only the sweep's first so many steps; with None, all of them."""
+        self._instructions = np.array([row for rows in self._steps[:steps] for row in rows], np.int64).reshape(-1, 4)
+
+    def run(self, draws: int, sweeps: int, width: int) -> Floats:
+        """The first `width` numbers of the state, by (draw, element)."""
+        recorded = np.empty((draws, width))
         run_sweeps(self._instructions, self._state, sweeps, self._rng, recorded)
         return recorded
 

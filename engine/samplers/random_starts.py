@@ -1,8 +1,10 @@
-"""Where chains start when some parameters are discrete, or when they move on the parameters' own scale."""
+"""Where Metropolis and Gibbs chains start: with no gradient to climb, and with any discrete parameters whole."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from engine.arrays import Floats
+from engine.arrays import Floats, Integers
 from engine.errors import InvalidInput
 from engine.graph.tape import Workspace
 from engine.language.program import Parameter
@@ -14,8 +16,26 @@ _RADII = (2.0, 2.0, 1.0, 0.1, 5.0, 20.0)
 _PLACINGS = ("anywhere",) * 6 + ("upper", "lower")
 
 
-def start(target: Target, workspace: Workspace, rng: np.random.Generator) -> Floats:
-    """A random point with a density, in the coordinates of a target with no standardised effects."""
+def starts(target: Target, workspace: Workspace, rngs: Sequence[np.random.Generator]) -> Floats:
+    """A random point with a density for each chain, in the coordinates of a target with no standardised effects.
+
+    Chains start in mirrored pairs, so that peaks that differ only by a sign or by an order are both found.
+    """
+    points = np.array([_start(target, workspace, rng) for rng in rngs])
+    mirrored = np.where(whole_coordinates(target), points[1::2], -points[:-1:2])
+    points[1::2] = np.where(workspace.run(mirrored)[0][:, None] > -np.inf, mirrored, points[1::2])
+    return points
+
+
+def whole_coordinates(target: Target) -> Integers:
+    """1 for each coordinate of a discrete parameter."""
+    flags = np.zeros(target.size, dtype=np.int64)
+    for parameter in target.program.parameters:
+        flags[target.coordinates[parameter.name]] = parameter.value.whole
+    return flags
+
+
+def _start(target: Target, workspace: Workspace, rng: np.random.Generator) -> Floats:
     discrete = [parameter for parameter in target.program.parameters if parameter.value.whole]
     if not discrete:
         return target.start(workspace, rng)
