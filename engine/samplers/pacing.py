@@ -33,7 +33,7 @@ class Pacer:
     def run(
         self, advance: Callable[[int, slice], object], length: int, sweeps: int, phase: str, count: int = 0
     ) -> None:
-        """Call `advance(chain, part)` until each chain has `length` draws, of so many sweeps each. By default, of all."""
+        """Call `advance(chain, part)` until each chain, or each of `count`, has `length` draws of so many sweeps."""
         chains = range(count or self._chains)
         step = min(1 + CYCLES_PER_CALL // (self._cycles * sweeps), self._longest)
 

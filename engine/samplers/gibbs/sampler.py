@@ -19,6 +19,7 @@ from engine.samplers.gibbs.hastings import add_hastings_step
 from engine.samplers.gibbs.moves import Tally, add_enumeration, add_metropolis, has_fixed_bounds
 from engine.samplers.gibbs.ridges import Ridges
 from engine.samplers.gibbs.sweep import Chain, Sweep
+from engine.samplers.gibbs.traps import Visit, choose
 from engine.samplers.own_scale import within_support
 from engine.samplers.pacing import Pacer, windows
 from engine.samplers.proposals import Proposed
@@ -32,7 +33,6 @@ DEFAULT_WARMUP = 500
 _TUNING = ((0.15, 1.0), (0.05, 0.5), (0.1, 0.5), (0.1, 0.3), (0.15, 0.2), (0.25, 0.1), (0.2, 0.05))
 _HELD_LENGTH, _TRIAL_LENGTH, _DRAWS_TO_COMPARE = 60, 100, 20
 _MOST_TRIALS = 5  # sets of fresh chains
-_TRAP_DEPTH = 7.0  # in log density: a thousandth of the mass
 _LARGEST_BLOCK = 64  # of normal parameters drawn together; the cost grows with the cube
 _MOST_THINNING = 256
 _FAR_APART, _TRIES_TO_MEET = 1.3, 3  # chains with an R-hat this high after so many more runs will never meet
@@ -60,7 +60,7 @@ class Gibbs:
         # The other steps keep a continuous parameter within fixed bounds by construction.
         guarded = [p for p in program.parameters if p.value.whole or p.name in self._steps or not has_fixed_bounds(p)]
         log_density = build.add_all([program.log_density, *map(within_support, guarded)])
-        self._summed_out = log_density
+        self._summed_out = log_density  # and then with the labels summed out
         if proposal:
             add_hastings_step(self._sweep, self._tally, proposal, log_density)
         for parameter in sorted(program.parameters, key=lambda each: each.value.whole):
@@ -140,28 +140,20 @@ class Gibbs:
         return chains
 
     def _replace_trapped(self, chains: list[Chain]) -> None:
-        """Try fresh chains too, and go on with those in place of any that are caught far below the best.
-
-        Labels trap a chain: a class that is empty, or swapped with another, stays so however unlikely that is.
-        No chain is copied, so R-hat still asks that several found the same peak by themselves.
-        """
+        """Try fresh chains too, and go on with those in place of any that are caught far below the best."""
         self._pacer.plan(math.inf)
-        heights = {chain: self._height(chain) for chain in chains}
-        size = sum(parameter.value.node.size for parameter in self._program.parameters if not parameter.value.whole)
-        depth = _TRAP_DEPTH + math.sqrt(size / 2)  # a normal's log density varies by this much
+        visits = {chain: self._visit(chain) for chain in chains}
         for _ in range(_MOST_TRIALS):
-            heights |= {chain: self._height(chain) for chain in self._tried(self._start())}
-            lowest = max(heights.values()) - depth
-            # Those that are not trapped count alike: to prefer the highest would hide a second peak.
-            self._chains = sorted(heights, key=lambda chain: -min(heights[chain], lowest))[: len(chains)]
-            if heights[self._chains[-1]] >= lowest:
+            visits |= {chain: self._visit(chain) for chain in self._tried(self._start())}
+            self._chains, are_sound = choose(visits, len(chains))
+            if are_sound:
                 break
 
-    def _height(self, chain: Chain) -> float:
-        """The log density with labels summed out, or a peak with clear labels would look better than it is."""
+    def _visit(self, chain: Chain) -> Visit:
         [states] = self._advance([chain], _DRAWS_TO_COMPARE, range(self._sweep.recorded_size))
-        height = float(evaluate([self._summed_out], self._inputs(states))[0].mean())
-        return height if math.isfinite(height) else -math.inf
+        inputs = self._inputs(states)
+        continuous = [inputs[each.value.node] for each in self._program.parameters if not each.value.whole]
+        return Visit.of(evaluate([self._summed_out], inputs)[0], np.vstack([np.empty((0, len(states))), *continuous]))
 
     def _run(self, warmup: int, draws: int, reason: str | None = None) -> Run:
         chains, tally, thin = self._chains, self._tally, self._thin
