@@ -7,6 +7,7 @@ import sys
 BENCHMARKS = (
     "race",
     "scale",
+    "methods",
     "exact",
     "regression",
     "evidence",

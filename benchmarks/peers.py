@@ -1,4 +1,4 @@
-"""Times stanli and nutpie on one posterior, and prints JSON. Runs in the peers' own environment.
+"""Times stanli, nutpie or PyMC on one posterior, and prints JSON. Runs in the peers' own environment.
 
 A peer is timed over its sampling and its summary table, with its model already built, in each of its modes.
 """
@@ -47,13 +47,35 @@ def nutpie_modes(posterior):
             options = {"chains": 4, "cores": os.cpu_count(), "progress_bar": False}
             trace = nutpie.sample(compiled, seed=seed, adaptation=adaptation, **options)
             arviz.summary(trace, var_names=names)
-            arrays = (trace.posterior[name].values for name in names)
-            return (chains for array in arrays for chains in array.reshape(4, array.shape[1], -1).transpose(2, 0, 1))
+            return _chains_of(trace, names)
 
         return sample
 
     is_small = compiled.n_dim <= 500  # low rank takes minutes on more
     return {adaptation: sampler(adaptation) for adaptation in ("low_rank", "diag")[not is_small :]}
+
+
+def pymc_metropolis(posterior):
+    import pymc
+
+    with pymc.Model() as model:
+        posterior.pymc(pymc, posterior.peer_data())
+        step = pymc.Metropolis()
+    names = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
+
+    def sample(seed):
+        # Ten times its default draws, so that starting its processes and warming up count for little.
+        options = {"chains": 4, "cores": os.cpu_count(), "progressbar": False, "compute_convergence_checks": False}
+        trace = pymc.sample(10_000, tune=1_000, step=step, model=model, random_seed=seed, **options)
+        arviz.summary(trace, var_names=names)
+        return _chains_of(trace, names)
+
+    return {"Metropolis": sample}
+
+
+def _chains_of(trace, names):
+    arrays = (trace.posterior[name].values for name in names)
+    return (chains for array in arrays for chains in array.reshape(4, array.shape[1], -1).transpose(2, 0, 1))
 
 
 def timed(sample, seed):
@@ -67,7 +89,7 @@ def timed(sample, seed):
 def main(peer, name, seeds):
     posterior = POSTERIORS[name]()
     start = time.perf_counter()
-    modes = {"stanli": stanli_modes, "nutpie": nutpie_modes}[peer](posterior)
+    modes = {"stanli": stanli_modes, "nutpie": nutpie_modes, "pymc": pymc_metropolis}[peer](posterior)
     build_seconds = time.perf_counter() - start
     for mode, sample in modes.items():  # a line each, so that a mode that runs out of time loses only itself
         rates, seconds = zip(*(timed(sample, seed) for seed in range(1, int(seeds) + 1)), strict=True)

@@ -1,6 +1,6 @@
 """A posterior made of draws, fresh from a sampler or stored by a job."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -23,6 +23,8 @@ _PRIOR_SEED_OFFSET = 2**53  # past any request's seed
 
 
 class SampledPosterior(Posterior):
+    states: Sequence[str] = ()  # the names of the values of a model's one discrete parameter
+
     def __init__(self, program: Program, sampling: Sampling, run: Run, diagnostics: Mapping[str, Any]) -> None:
         self.program = program
         self.sampling = sampling
@@ -48,9 +50,15 @@ class SampledPosterior(Posterior):
     def summarise(self, settings: SummarySettings) -> dict[str, Summary]:
         known = self.known_summaries.get(_key(settings))
         if known is None:
-            return self.summarise_draws(self.draws, settings)
-        self.warnings.extend(known.warnings)
-        return self._with_closed_forms(known.summaries, settings)
+            summaries = self.summarise_draws(self.draws, settings)
+        else:
+            self.warnings.extend(known.warnings)
+            summaries = self._with_closed_forms(known.summaries, settings)
+        return {name: self._by_state(summary) for name, summary in summaries.items()} if self.states else summaries
+
+    def _by_state(self, summary: Summary) -> Summary:
+        seen = summary.get("probabilities", {})
+        return {**summary, "probabilities": {state: seen.get(str(at), 0.0) for at, state in enumerate(self.states)}}
 
     def summarise_draws(self, draws: Draws, settings: SummarySettings) -> dict[str, Summary]:
         return self._with_closed_forms(super().summarise_draws(draws, settings), settings)

@@ -13,7 +13,7 @@ from engine.language.program import Program
 from engine.limits import Limits
 from engine.model import Model
 from engine.posterior import Posterior, Simulation
-from engine.sampled import as_it_ran, restore, sample_automatically
+from engine.sampled import SampledPosterior, as_it_ran, restore, sample_automatically
 from engine.samplers.gibbs.hastings import check_can_draw
 from engine.samplers.gibbs.sampler import Gibbs
 from engine.samplers.importance import importance, independence
@@ -55,7 +55,7 @@ class SimulatingMethod(DrawingMethod):
         """Refuse a program that does not suit the method."""
 
     @abstractmethod
-    def fit(self, program: Program, sampling: Sampling, interest: Interest) -> Posterior: ...
+    def fit(self, program: Program, sampling: Sampling, interest: Interest) -> SampledPosterior: ...
 
 
 class NamedMethod(SimulatingMethod):
@@ -64,7 +64,7 @@ class NamedMethod(SimulatingMethod):
     @abstractmethod
     def run(self, program: Program, sampling: Sampling, interest: Interest) -> Run: ...
 
-    def fit(self, program: Program, sampling: Sampling, interest: Interest) -> Posterior:
+    def fit(self, program: Program, sampling: Sampling, interest: Interest) -> SampledPosterior:
         return as_it_ran(self.run(program, sampling, interest), program, sampling, interest)
 
 
@@ -73,7 +73,7 @@ class AutoMethod(SimulatingMethod):
 
     type: Literal["auto"]
 
-    def fit(self, program: Program, sampling: Sampling, interest: Interest) -> Posterior:
+    def fit(self, program: Program, sampling: Sampling, interest: Interest) -> SampledPosterior:
         return sample_automatically(program, sampling, interest)
 
 
@@ -234,9 +234,14 @@ def plan_fit(
 ) -> Fit:
     """Check that `method` suits `model`, and return the work of fitting it. `stored` is a finished fit of it."""
     method = method or AUTO
+
+    def named(posterior: SampledPosterior) -> Posterior:
+        posterior.states = model.states
+        return posterior
+
     if stored and stored.result["method"] != "exact":
-        return lambda control, interest=ANYTHING: restore(
-            model.program(), Sampling(seed(), control, limits=limits), stored.draws, stored.result
+        return lambda control, interest=ANYTHING: named(
+            restore(model.program(), Sampling(seed(), control, limits=limits), stored.draws, stored.result)
         )
     if model.is_exact and is_exact(method):
         draws = method.draws or (DEFAULT_DRAWS if keeps_draws else None)
@@ -251,7 +256,7 @@ def plan_fit(
         seed(), chains=method.chains, draws=method.draws or DEFAULT_DRAWS, warmup=method.warmup, limits=limits
     )
     sampling.room_for(program, sampling.draws)
-    return lambda control, interest=ANYTHING: method.fit(program, sampling._replace(control=control), interest)
+    return lambda control, interest=ANYTHING: named(method.fit(program, sampling._replace(control=control), interest))
 
 
 def is_exact(method: Method | None) -> bool:

@@ -48,7 +48,7 @@ class _Walkers:
         """Warm up. Returns the first `kept` coordinates of each draw, and its log density, by (chain, draw, …)."""
         seen, reports = np.empty((len(self.rngs), length, kept)), np.empty((len(self.rngs), length, 2))
 
-        def advance(chain: int, part: slice) -> None:
+        def advance(chain: int, part: slice, sweeps: int) -> None:
             points = np.empty((part.stop - part.start, self.target.size))
             self.advance(chain, gain, sweeps, points, reports[chain, part])
             seen[chain, part] = points[:, :kept]
@@ -60,7 +60,7 @@ class _Walkers:
         program, length = self.target.program, self.sampling.draws
         values, reports = self.sampling.room_for(program, length), np.empty((len(self.rngs), length, 2))
 
-        def advance(chain: int, part: slice) -> None:
+        def advance(chain: int, part: slice, sweeps: int) -> None:
             points = np.empty((part.stop - part.start, self.target.size))
             self.advance(chain, gain, sweeps, points, reports[chain, part])
             self.target.report(points, values[:, chain, part])

@@ -1,4 +1,4 @@
-"""Simulation-based calibration (Talts et al., 2018): a truth drawn from the prior has a uniform rank among the draws."""
+"""Simulation-based calibration (Talts et al., 2018): a truth drawn from the prior ranks uniformly among the draws."""
 
 import numpy as np
 import pytest
@@ -16,10 +16,10 @@ from engine.table import Table
 from engine.warm_up import warm_up
 
 REPLICATIONS, ROWS, RANKS, THINNING = 200, 2, 10, 15
-# So few rows leave the prior, and with it each Jacobian, much to say. Gibbs draws `mu` exactly, and walks on the others.
+# So few rows leave the prior, and with it each Jacobian, much to say. Gibbs draws only `mu` exactly.
 STATEMENTS = [
     "mu ~ normal(0, 1)",
-    "sigma ~ lognormal(0, 1)",
+    "sigma ~ lognormal(0, 1.5)",
     "p ~ beta(2, 2)",
     "y ~ normal(mu, sigma)",
     "k ~ bernoulli(0.1 + 0.8 * p)",
@@ -36,7 +36,7 @@ def uniformity(sampler):
     warm_up()
     rng, ranks = np.random.default_rng(0), []
     for seed in range(REPLICATIONS):
-        mu, sigma, p = truth = np.array([rng.normal(), rng.lognormal(), rng.beta(2, 2)])
+        mu, sigma, p = truth = np.array([rng.normal(), rng.lognormal(0, 1.5), rng.beta(2, 2)])
         table = Table({"y": rng.normal(mu, sigma, ROWS), "k": 1.0 * (rng.random(ROWS) < 0.1 + 0.8 * p)})
         sampling = Sampling(seed, chains=1, draws=(RANKS - 1) * THINNING, warmup=150)
         draws = sampler(compile_program(STATEMENTS, ["y", "k"], table), sampling).draws.values[:, 0, ::THINNING]

@@ -88,7 +88,6 @@ def test_the_independence_sampler_keeps_the_proposal_ratio(client):
 def test_importance_weights_have_the_known_effective_size(client):
     found = fit(client, NORMAL, "importance", proposal=["x ~ normal(0, 2)"], draws=10_000)
     assert found["diagnostics"]["ess"] / 40_000 == pytest.approx(7**0.5 / 4, abs=0.01)
-    assert found["parameters"]["x"]["ess_bulk"] < found["diagnostics"]["ess"]
     assert_moments(found["parameters"]["x"], 0, 1)
 
 

@@ -113,8 +113,14 @@ def test_a_second_peak_is_noticed(client, method):
 
 @pytest.mark.parametrize("method", [typed("metropolis", thin=10_000), typed("gibbs", thin=10_000)], ids=str)
 def test_a_long_run_stops_at_its_time_limit(client, method):
-    problem = refusal(client, "posterior", COIN, method=method | {"warmup": 1_000_000}, time_limit_seconds=0.1)
-    assert problem["code"] == "time-limit"
+    model = custom("d[2000] ~ normal(0, 1)", "y ~ normal(sum(d), 1)", y=[0])  # one draw takes minutes
+    assert refusal(client, "posterior", model, method=method, time_limit_seconds=0.1)["code"] == "time-limit"
+
+
+@pytest.mark.parametrize("method", ["metropolis", "gibbs"])
+def test_a_sweep_too_long_to_stop_is_refused(client, method):
+    model = custom("d[100000] ~ cauchy(0, 1)", "y ~ normal(sum(d), 1)", y=[0])
+    assert "too large" in refusal(client, "posterior", model, method=typed(method))["detail"]
 
 
 @pytest.mark.parametrize("method", ["nuts", "importance", "independence", *APPROXIMATIONS])

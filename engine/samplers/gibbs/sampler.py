@@ -161,8 +161,8 @@ class Gibbs:
         self._pacer.plan((warmup + draws) * thin, reason)
         self._warm_up(warmup)
 
-        def advance(number: int, part: slice) -> None:
-            inputs = self._inputs(chains[number].run(part.stop - part.start, thin, self._sweep.recorded_size))
+        def advance(number: int, part: slice, sweeps: int) -> None:
+            inputs = self._inputs(chains[number].run(part.stop - part.start, sweeps, self._sweep.recorded_size))
             np.concatenate(evaluate(list(self._program.reported.values()), inputs), out=values[:, number, part])
 
         self._pacer.run(advance, draws, thin, "sampling")
@@ -186,8 +186,8 @@ class Gibbs:
         """Some columns of the state, by (chain, draw, column)."""
         seen, width = np.empty((len(chains), length, len(columns))), max(columns, default=0) + 1
 
-        def advance(number: int, part: slice) -> None:
-            seen[number, part] = chains[number].run(part.stop - part.start, self._thin, width)[:, columns]
+        def advance(number: int, part: slice, sweeps: int) -> None:
+            seen[number, part] = chains[number].run(part.stop - part.start, sweeps, width)[:, columns]
 
         self._pacer.run(advance, length, self._thin, "warm-up", len(chains))
         return seen
