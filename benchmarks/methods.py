@@ -10,7 +10,7 @@ METHODS = ("nuts", "metropolis", "independence", "gibbs", "importance", "laplace
 SIZES = ("kid_scores", "wells", "logistic_10000", "groups_100")
 RACED = ("schools", "kid_scores", "autoregression", "mixture", "wells")
 SEEDS = 3
-PEER_SECONDS = 300
+MOST_SECONDS = 300
 LEAST_RATIO = 20
 
 
@@ -32,7 +32,7 @@ DISCRETE = ((change_point, 100), (change_point, 100_000), (class_labels, 100), (
 
 
 def cell(client, model, method):
-    timing, result = time_bayesd(client, model, 1, method={"type": method})
+    timing, result = time_bayesd(client, model, 1, method={"type": method}, time_limit_seconds=MOST_SECONDS)
     trust = "" if result["diagnostics"]["converged"] else ", in doubt"
     return f"{1000 * timing.first_answer:,.0f} ms ({timing.rate:,.0f}{trust})"
 
@@ -56,9 +56,9 @@ def race_metropolis(client):
     ratios = []
     for name in RACED:
         ours, _ = time_bayesd(client, POSTERIORS[name]().model(), SEEDS, method={"type": "metropolis"})
-        theirs = best(time_peer("pymc", name, SEEDS, PEER_SECONDS))
+        theirs = best(time_peer("pymc", name, SEEDS, MOST_SECONDS))
         if theirs is None:
-            raise SystemExit(f"PyMC did not finish {name} in {PEER_SECONDS} s.")
+            raise SystemExit(f"PyMC did not finish {name} in {MOST_SECONDS} s.")
         ratios.append(ours.rate / theirs.rate)
         print(f"| {name} | {ours.rate:,.0f} | {theirs.rate:,.0f} | **{ratios[-1]:,.0f}×** |", flush=True)
     print(f"\nWorst {min(ratios):,.0f}×; the target is {LEAST_RATIO}×.")

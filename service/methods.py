@@ -256,7 +256,13 @@ def plan_fit(
         seed(), chains=method.chains, draws=method.draws or DEFAULT_DRAWS, warmup=method.warmup, limits=limits
     )
     sampling.room_for(program, sampling.draws)
-    return lambda control, interest=ANYTHING: named(method.fit(program, sampling._replace(control=control), interest))
+
+    def fit(control: Control, interest: Interest = ANYTHING) -> Posterior:
+        if not program.parameters:  # not refused sooner, since such a model can be compared without a fit
+            raise InvalidInput("The model has no parameter. Declare one, as in `mu ~ normal(0, 1)`.", "model")
+        return named(method.fit(program, sampling._replace(control=control), interest))
+
+    return fit
 
 
 def is_exact(method: Method | None) -> bool:

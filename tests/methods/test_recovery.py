@@ -126,3 +126,9 @@ def test_a_sweep_too_long_to_stop_is_refused(client, method):
 @pytest.mark.parametrize("method", ["nuts", "importance", "independence", *APPROXIMATIONS])
 def test_a_method_that_needs_gradients_refuses_a_discrete_parameter(client, method):
     assert "gibbs" in refusal(client, "posterior", custom("k ~ poisson(3)"), method=typed(method))["detail"]
+
+
+@pytest.mark.parametrize("method", ["auto", "gibbs"])
+def test_a_model_with_nothing_to_estimate_is_refused(client, method):
+    problem = refusal(client, "posterior", custom("y ~ normal(0, 1)", y=[1]), method=typed(method))
+    assert "no parameter" in problem["detail"]

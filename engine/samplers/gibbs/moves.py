@@ -18,6 +18,7 @@ from engine.samplers.gibbs.sweep import Sweep
 from engine.samplers.transforms import constrain, free_size
 
 _TRIES = 3  # Metropolis moves in a row, which come close to an exact draw
+_MOST_TRIED = 200_000  # operations for one move of every element; past this there is only one try
 _FEW_VALUES = 32  # so many are always enumerated; more, only if that takes at most this many operations
 _MOST_ENUMERATED = 1_000_000
 _LOG_STEP_RANGE = 300.0
@@ -110,11 +111,12 @@ def add_metropolis(sweep: Sweep, tally: Tally, parameter: Parameter, log_density
         log_density = add(build.substitute([log_density], {x: value})[0], log_jacobian)
     sites = _Sites(log_density, moved)
     score, log_steps = sweep.slot(sites.score.size), sweep.slot(moved.size)
+    tries = _TRIES if sites.turns * _operations(sites.score) <= _MOST_TRIED else 1
     jump, least = (_whole_jump, 0.0) if parameter.value.whole else (continuous_jump, -_LOG_STEP_RANGE)
     sweep.step({score: sites.score})
 
     def updates(turn: Node) -> dict[Node, Node]:
-        chosen = sites.chosen(turn, _TRIES)
+        chosen = sites.chosen(turn, tries)
         proposed = where(chosen, add(moved, jump(sweep, build.exp(log_steps), score.size)), moved)
         proposed_score = sites.score_at(proposed)
         accepts, chance, counts = tally.decide(subtract(proposed_score, score))
@@ -126,7 +128,7 @@ def add_metropolis(sweep: Sweep, tally: Tally, parameter: Parameter, log_density
             log_steps: tuned(log_steps, multiply(tally.gain, chosen), chance, least),
         }
 
-    sweep.repeated(_TRIES * sites.turns, updates)
+    sweep.repeated(tries * sites.turns, updates)
     return None if moved is x else moved
 
 
