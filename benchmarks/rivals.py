@@ -36,8 +36,7 @@ def best(timings):
 
 
 def smallest_ess(result):
-    varying = [summary for summary in result["parameters"].values() if summary["ess_bulk"]]
-    return min(min(summary["ess_bulk"], summary["ess_tail"]) for summary in varying)
+    return min(result["diagnostics"]["min_ess_bulk"], result["diagnostics"]["min_ess_tail"])
 
 
 def time_bayesd(client, model, seeds, **fields):

@@ -132,3 +132,16 @@ def test_a_method_that_needs_gradients_refuses_a_discrete_parameter(client, meth
 def test_a_model_with_nothing_to_estimate_is_refused(client, method):
     problem = refusal(client, "posterior", custom("y ~ normal(0, 1)", y=[1]), method=typed(method))
     assert "no parameter" in problem["detail"]
+
+
+@pytest.mark.parametrize("method", [*SAMPLERS, *APPROXIMATIONS])
+def test_a_job_s_fit_answers_later_questions(client, method):
+    model = custom("m ~ normal(0, 1)", "y ~ normal(m, 1)", y=[1, 2, 3])
+    job = client.post("/v1/jobs/sample", json={"model": model, "method": typed(method), "seed": 1}).json()["id"]
+    assert client.get(f"/v1/jobs/{job}?wait=60").json()["status"] == "succeeded"
+    assert client.get(f"/v1/jobs/{job}/report").status_code == 200
+    assert client.get(f"/v1/jobs/{job}/draws?format=netcdf").status_code == 200
+    decided = ask(client, "decide", job=job, loss=typed("squared"))
+    assert (decided["method"], decided["estimate"]) == (method, pytest.approx(1.5, abs=0.05))
+    tested = ask(client, "test", job=job, null_hypothesis="m < 1")
+    assert tested["probability_null"] == pytest.approx(stats.norm.cdf(-1), abs=0.03)
