@@ -134,6 +134,15 @@ POSTERIOR = Operation(
             "quantiles": [0.1, 0.9],
             "density_points": 20,
         },
+        "The mode, the MLE and the delta method": {
+            "model": MODEL_EXAMPLES["A conversion rate"],
+            "quantities": {"log_odds": "logit(p)"},
+            "method": {"type": "laplace"},
+        },
+        "Metropolis–Hastings with a proposal of one's own": {
+            "model": MODEL_EXAMPLES["A conversion rate"],
+            "method": {"type": "metropolis", "proposal": ["p ~ beta(10 * p, 10 * (1 - p))"], "thin": 5},
+        },
     },
     is_instant=is_instant,
     has_batch_route=True,

@@ -120,3 +120,10 @@ def test_only_mean_field_vi_takes_thousands_of_parameters(client):
     assert (found["diagnostics"]["family"], found["parameters"]["x[7]"]["sd"]) == ("mean_field", close(2, 0.15))
     for method in (typed("laplace"), typed("vi", family="full_rank"), typed("importance")):
         assert pointer(refusal(client, "posterior", model, method=method)) == "/method"
+
+
+def test_the_bound_is_for_the_data_as_given(client):
+    model = typed("correlation", data={"r": 0.6, "n": 100})
+    assert fit(client, model, "vi")["diagnostics"]["elbo"] == pytest.approx(
+        ask(client, "posterior", model)["log_evidence"], abs=0.1
+    )

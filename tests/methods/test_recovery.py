@@ -120,7 +120,7 @@ def test_a_long_run_stops_at_its_time_limit(client, method):
 @pytest.mark.parametrize("method", ["metropolis", "gibbs"])
 def test_a_sweep_too_long_to_stop_is_refused(client, method):
     model = custom("d[100000] ~ cauchy(0, 1)", "y ~ normal(sum(d), 1)", y=[0])
-    assert "too large" in refusal(client, "posterior", model, method=typed(method))["detail"]
+    assert "too large" in refusal(client, "posterior", model, method=typed(method, draws=10))["detail"]
 
 
 @pytest.mark.parametrize("method", ["nuts", "importance", "independence", *APPROXIMATIONS])
