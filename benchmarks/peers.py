@@ -4,7 +4,9 @@ A peer is timed over its sampling and its summary table, with its model already 
 """
 
 import json
+import math
 import os
+import signal
 import statistics
 import sys
 import time
@@ -13,6 +15,9 @@ import arviz
 import numpy as np
 
 from benchmarks.posteriors import POSTERIORS
+
+MOST_ESS = 6_000  # of 4,000 draws; in the tails, it hardly passes their number
+ESS_SECONDS = 3  # for working out the effective sizes, which is not timed
 
 
 def stanli_modes(posterior):
@@ -52,7 +57,8 @@ def nutpie_modes(posterior):
         return sample
 
     is_small = compiled.n_dim <= 500  # low rank takes minutes on more
-    return {adaptation: sampler(adaptation) for adaptation in ("low_rank", "diag")[not is_small :]}
+    likeliest_first = ("low_rank", "diag") if compiled.n_dim <= 40 else ("diag", "low_rank")
+    return {adaptation: sampler(adaptation) for adaptation in likeliest_first[: 1 + is_small]}
 
 
 def pymc_metropolis(posterior):
@@ -91,9 +97,13 @@ def main(peer, name, seeds):
     start = time.perf_counter()
     modes = {"stanli": stanli_modes, "nutpie": nutpie_modes, "pymc": pymc_metropolis}[peer](posterior)
     build_seconds = time.perf_counter() - start
+    to_beat = 0.0
     for mode, sample in modes.items():  # a line each, so that a mode that runs out of time loses only itself
+        if to_beat:  # the alarm ends this process once the mode is too slow to win, however well it mixes
+            signal.alarm(math.ceil(int(seeds) * (MOST_ESS / to_beat + ESS_SECONDS)))
         rates, seconds = zip(*(timed(sample, seed) for seed in range(1, int(seeds) + 1)), strict=True)
-        line = {"mode": f"{peer} {mode}", "rate": statistics.median(rates), "first_answer": build_seconds + seconds[0]}
+        to_beat = statistics.median(rates)
+        line = {"mode": f"{peer} {mode}", "rate": to_beat, "first_answer": build_seconds + seconds[0]}
         print(json.dumps(line), flush=True)
 
 

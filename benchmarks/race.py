@@ -8,7 +8,7 @@ from benchmarks.rivals import PEERS, best, time_bayesd, time_peer
 from tests.support.servers import live_server
 
 SEEDS = 3
-PEER_SECONDS = 300
+PEER_SECONDS = 100
 SETS = {"Published": PUBLISHED, "Simulated": SIMULATED, "Held out": HELD_OUT}
 
 

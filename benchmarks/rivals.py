@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import statistics
 import subprocess
 import time
@@ -27,7 +28,9 @@ def time_peer(peer, name, seeds, most_seconds):
     except subprocess.TimeoutExpired as late:
         printed = late.stdout or b""
     except subprocess.CalledProcessError as failure:
-        raise SystemExit(f"{peer} failed on {name}:\n{failure.stderr.decode()[-2000:]}") from None
+        if failure.returncode != -signal.SIGALRM:
+            raise SystemExit(f"{peer} failed on {name}:\n{failure.stderr.decode()[-2000:]}") from None
+        printed = failure.stdout
     return [Timing(**json.loads(line)) for line in printed.splitlines() if line.startswith(b"{")]
 
 
