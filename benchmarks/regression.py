@@ -2,7 +2,7 @@
 
     python -m benchmarks.regression [SECONDS FOR EACH ROUTE]
 
-Everything goes through one live server. A fit's time is the median of several, from request to reply.
+Everything goes through one live server. A fit's time is the median over several seeds, from request to reply.
 """
 
 import statistics
@@ -55,7 +55,7 @@ def simulate(rows: int, sites: int, seed: int = 1) -> Body:
     return {name: values.tolist() for name, values in (columns | {"plan": np.array(PLANS)[plan]}).items()}
 
 
-def seconds(client: httpx.Client, path: str, body: Callable[[int], Body], repeats: int = 5) -> float:
+def seconds(client: httpx.Client, path: str, body: Callable[[int], Body], repeats: int = 9) -> float:
     times = []
     for seed in range(repeats):
         content, start = orjson.dumps(body(seed)), time.perf_counter()

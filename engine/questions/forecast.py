@@ -167,8 +167,8 @@ class Forecast:
     def _exactly(self, posterior: LinearPosterior, settings: PredictionSettings) -> list[Prediction]:
         predictions = []
         counts = np.bincount(self.groups.codes).astype(float) if self.groups else np.ones(self.length)
-        # No random number is used, since a mean is asked for and the model has no groups.
-        for block in self._blocks(posterior.unit_draws, _UNUSED, True, posterior):
+        # No random number is used, since a mean is asked for and the model has no groups; so no seed is chosen.
+        for block in self._blocks(posterior.unit_draws, np.random.default_rng(0), True, posterior):
             offsets, noise = (
                 block.values[:, 0],
                 counts[block.start :][: len(block.values)] * (not self.question.of_mean),
@@ -226,9 +226,6 @@ class Forecast:
             if bounds is not None:
                 prediction["remaining"] = _less(prediction, float(bounds[place]))
         return predictions
-
-
-_UNUSED = np.random.default_rng(0)
 
 
 def _sharpen_means(summaries: list[Summary], conditional: Conditional) -> None:

@@ -111,11 +111,11 @@ def group_column(factors: Sequence[Factor]) -> str:
 
 
 def _checked(values: Floats, name: str) -> Floats:
-    is_usable = (np.abs(values) < LARGEST_VALUE).reshape(len(values), -1).all(axis=1)
+    is_usable = (np.abs(values) < LARGEST_VALUE).all(axis=tuple(range(1, values.ndim)))
     if not is_usable.all():
         row = int(is_usable.argmin())
         raise InvalidInput(f"`{name}` is {np.max(values[row]):g} in row {row}; it must be finite, and under 1e60")
-    if 0 < np.abs(values).max() < 1 / LARGEST_VALUE:
+    if 0 < np.abs(values).max(initial=0) < 1 / LARGEST_VALUE:
         raise InvalidInput(f"`{name}` is everywhere under 1e-60; give it in smaller units")
     return values
 

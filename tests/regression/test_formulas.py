@@ -216,7 +216,7 @@ def test_with_no_data_the_answer_is_the_stated_prior(client):
     prior = typed("terms", terms={"intercept": "normal(3, 2)", "x": "normal(0, 0.5)"})
     result = ask(client, "posterior", typed("regression", formula="y ~ x", prior=prior, sd=1))
     assert each(result, "sd", ["intercept", "x"]) == close([2, 0.5])
-    assert pointer(refusal(client, "posterior", typed("regression", formula="y ~ x"))) == "/model/data"
+    assert pointer(refusal(client, "posterior", typed("regression", formula="y ~ x * z"))) == "/model/data"
 
 
 def test_missing_values_odd_labels_and_clashing_names(client):
