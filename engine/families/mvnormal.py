@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,7 @@ from engine.distributions.multivariate import (
 )
 from engine.distributions.special import LOG_2PI
 from engine.draws import Axis, Variable
-from engine.errors import InvalidInput
-from engine.families.base import Belief, Family
+from engine.families.base import Family
 from engine.families.normal import weighted_mean
 from engine.model import Likelihood, Observations
 from engine.posterior import Contrast
@@ -127,19 +126,19 @@ class VectorMean(Family[MultivariateNormal, Rows]):
         return _log_density_where(belief, weights, bounds)
 
 
-class _WithCovariance(Family[Belief, Rows]):
-    """The model language has no inverse Wishart distribution."""
+def _state_covariance(prior: InverseWishart) -> list[str]:
+    """The model language has no inverse Wishart, so its density is written out, with the Jacobian from sds."""
+    size = len(prior.scale)
+    matrix = [f"correlation[{size}, {size}] ~ lkj(1)", "covariance = outer(sd, sd) * correlation"]
+    return [
+        f"sd[{size}] ~ flat(lower=0)",
+        *(matrix if size > 1 else ["covariance = outer(sd, sd)"]),
+        f"target += {size} * sum(log(sd)) - {(prior.df + size + 1) / 2} * log_det(covariance)",
+        f"target += -sum({prior.scale.tolist()} * inverse(covariance)) / 2",
+    ]
 
-    def state_prior(self, prior: Belief) -> NoReturn:
-        raise InvalidInput(
-            "A covariance is drawn exactly, with no sampler. Use the method `auto` or `exact`.", "method"
-        )
 
-    def state_likelihood(self, statistics: Rows, observations: Observations) -> Likelihood:
-        raise NotImplementedError
-
-
-class Covariance(_WithCovariance[InverseWishart]):
+class Covariance(Family[InverseWishart, Rows]):
     needs = "as many independent rows as columns (and over twice as many if flat)"
 
     def __init__(self, mean: Floats) -> None:
@@ -166,6 +165,12 @@ class Covariance(_WithCovariance[InverseWishart]):
 
     def predictive(self, belief: InverseWishart, size: float) -> MultivariateT:
         return belief.spread(self.mean, 1)
+
+    def state_prior(self, prior: InverseWishart) -> list[str]:
+        return _state_covariance(prior)
+
+    def state_likelihood(self, statistics: Rows, observations: Observations) -> Likelihood:
+        return Likelihood({"y": f"mvnormal({self.mean.tolist()}, covariance)"}, {"y": observations.values})
 
     def expectation(self, size: float) -> str:
         return repr(self.mean.tolist())
@@ -212,7 +217,7 @@ class NormalInverseWishart:
         return self.covariance.describe() | own
 
 
-class VectorMeanAndCovariance(_WithCovariance[NormalInverseWishart]):
+class VectorMeanAndCovariance(Family[NormalInverseWishart, Rows]):
     needs = "more independent rows than columns (and over twice as many, plus one, if flat)"
 
     def __init__(self, size: int) -> None:
@@ -244,6 +249,14 @@ class VectorMeanAndCovariance(_WithCovariance[NormalInverseWishart]):
 
     def predictive(self, belief: NormalInverseWishart, size: float) -> MultivariateT:
         return belief.covariance.spread(belief.mean, 1 + 1 / belief.kappa)
+
+    def state_prior(self, prior: NormalInverseWishart) -> list[str]:
+        gap = f"(mean - {prior.mean.tolist()})"
+        of_mean = f"target += -(log_det(covariance) + {prior.kappa} * ({gap} @ inverse(covariance) @ {gap})) / 2"
+        return [f"mean[{self.size}] ~ flat()", *_state_covariance(prior.covariance), of_mean]
+
+    def state_likelihood(self, statistics: Rows, observations: Observations) -> Likelihood:
+        return Likelihood({"y": "mvnormal(mean, covariance)"}, {"y": observations.values})
 
     def expectation(self, size: float) -> str:
         return "mean"

@@ -133,4 +133,6 @@ FUNCTIONS: dict[str, Function] = {
     "transpose": Function(transpose),
     "diag": Function(matrices.diagonal),
     "cholesky": Function(matrices.cholesky),
+    "inverse": Function(matrices.inverse),
+    "log_det": Function(matrices.log_determinant),
 }

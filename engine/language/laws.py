@@ -281,12 +281,8 @@ class MultivariateNormal(Law):
 
     def log_density(self, x: Value) -> Value:
         whitened = matrices.solve_lower(self.factor, combine(build.subtract, x, self.mean))
-        constant = build.add(_log_determinant(self.factor), len(whitened) * math.log(2 * math.pi))
+        constant = build.add(matrices.log_determinant(self.covariance).node, len(whitened) * math.log(2 * math.pi))
         return combine(lambda *zs: build.multiply(-0.5, build.add_all([constant, *map(build.square, zs)])), *whitened)
-
-
-def _log_determinant(factor: Value) -> Node:
-    return build.multiply(2.0, build.total(build.log(matrices.diagonal(factor).node)))
 
 
 @dataclass
@@ -317,7 +313,7 @@ class Lkj(Law):
             build.multiply(math.log(2), build.subtract(build.multiply(2.0, shapes), 1.0)),
             build.log_beta(shapes, shapes),
         )
-        kernel = build.multiply(build.subtract(self.eta.node, 1.0), _log_determinant(matrices.cholesky(x)))
+        kernel = build.multiply(build.subtract(self.eta.node, 1.0), matrices.log_determinant(x).node)
         return add_values(
             Value(build.subtract(kernel, build.total(build.multiply(build.constant(counts), each)))), *self.guards
         )

@@ -92,6 +92,18 @@ def solve_lower(factor: Value, vectors: Value) -> list[Value]:
     return solved
 
 
+def log_determinant(value: Value) -> Value:
+    """Of a symmetric positive definite matrix."""
+    return Value(build.multiply(2.0, build.total(build.log(diagonal(cholesky(value)).node))))
+
+
+def inverse(value: Value) -> Value:
+    """Of a symmetric positive definite matrix."""
+    factor = cholesky(value)
+    root = columns_to_matrix(solve_lower(factor, Value(build.constant(np.eye(value.shape[0])), value.axes)))
+    return Value(product(root, transpose(root)).node, value.axes)
+
+
 def columns_to_matrix(columns: list[Value]) -> Value:
     plain = [Value(column.node, tuple(Axis(axis.size) for axis in column.axes)) for column in columns]
     return Value(transpose(stack(plain)).node, (*columns[0].axes, Axis(len(columns))))

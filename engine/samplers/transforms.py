@@ -67,7 +67,8 @@ def has_heavy_prior(parameter: Parameter) -> bool:
     if not (isinstance(law, Scalar) and law.name in ("cauchy", "student_t")) or bounds.lower or bounds.upper:
         return False
     known = {name: value.numbers for name, value in law.arguments.items() if value.numbers is not None}
-    return not parameter.ordered and len(known) == len(law.arguments) and np.max(known.get("df", 1)) <= _HEAVY_DF
+    is_heavy = "df" not in known or bool(known["df"].max() <= _HEAVY_DF)
+    return is_heavy and len(known) == len(law.arguments) and not parameter.ordered
 
 
 def draw_in_tails(parameter: Parameter, free: Node) -> Transformed:

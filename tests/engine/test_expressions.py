@@ -48,6 +48,7 @@ EXPECTED = {
     "[[1, 2, 3], [4, 5, 6]] @ b": np.array([[1, 2, 3], [4, 5, 6]]) @ b,
     "S * b + outer(b, [1, 2, x])": S * b + b[:, None] * np.array([x**0, 2 * x**0, x]),
     "cholesky(S)": np.linalg.cholesky(S.transpose(2, 0, 1)).transpose(1, 2, 0),
+    "inverse(S) + log_det(S)": np.linalg.inv(S.T).T + np.linalg.slogdet(S.T)[1],
     "2 * pi": np.full(5, 2 * np.pi),
 }
 

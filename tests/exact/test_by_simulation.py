@@ -8,16 +8,15 @@ from tests.exact.asking import (
     FLAT,
     JEFFREYS,
     MEASUREMENTS,
+    ROWS,
     ask,
     close,
     of_values,
-    pointer,
-    refusal,
     typed,
 )
 
 NUTS = typed("nuts")
-STATED = {name: model for name, model in FAMILIES.items() if name not in ("mvnormal", "mvnormal_covariance", "finite")}
+STATED = {name: model for name, model in FAMILIES.items() if name != "finite"}
 PROPER = STATED | {
     "count": COIN,
     "labels": FAMILIES["multinomial"] | {"data": {"counts": [3, 7, 10], "labels": ["z", "a b", "m"]}},
@@ -34,6 +33,12 @@ OTHERS = {
     },
     "normal, flat": of_values("normal", MEASUREMENTS * 2, FLAT),
     "normal_variance, flat": of_values("normal_variance", MEASUREMENTS * 2, FLAT, mean=5),
+    **{
+        f"{name}, {prior['type']}": FAMILIES[name] | {"prior": prior, "data": {"rows": ROWS * 3}}
+        for name in ("mvnormal", "mvnormal_covariance")
+        for prior in (FLAT, JEFFREYS)
+    },
+    "one column": typed("mvnormal", data={"rows": [[value] for value in MEASUREMENTS]}),
     "no data": FAMILIES["poisson"] | {"data": None},
     "no counts": FAMILIES["multinomial"] | {"data": {"counts": [0, 0, 0], "labels": ["z", "a", "m"]}},
 }
@@ -48,10 +53,6 @@ def test_nuts_recovers_the_exact_posterior(client, model):
         assert abs(found["median"] - summary["median"]) < 5 * summary["sd"] / found["ess_bulk"] ** 0.5
         widths = [each["interval"]["upper"] - each["interval"]["lower"] for each in (found, summary)]
         assert widths[0] == close(widths[1], 0.2)
-
-
-def test_a_covariance_has_no_sampler(client):
-    assert pointer(refusal(client, "posterior", FAMILIES["mvnormal"], method=NUTS)) == "/method"
 
 
 def test_a_predictive_stays_in_closed_form(client):

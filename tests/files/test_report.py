@@ -12,7 +12,7 @@ from tests.files.schools import SCHOOLS
 from tests.support.jobs import finished, run_job, submit
 
 ATTACK = '</text></svg><script>document.title="owned"</script><img src=x>$\\frac$'
-UNSAMPLED = ("finite", "mvnormal", "mvnormal_covariance")
+UNSAMPLED = ("finite",)
 
 
 def report(client, operation, body, name=None):
