@@ -3,12 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from engine.arrays import Floats
+from engine.caching import cached_property
 from engine.control import Control
 from engine.diagnostics.summaries import list_names, summarise_draws
 from engine.distributions.base import Distribution

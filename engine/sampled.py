@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,6 @@ from engine.samplers.gibbs.sampler import Gibbs
 from engine.samplers.nuts import Nuts, NutsSettings
 from engine.samplers.run import Interest, Run, Sampling, judge
 from engine.summary import Summary, SummarySettings
-
-_PRIOR_SEED_OFFSET = 2**53  # past any request's seed
 
 
 class SampledPosterior(Posterior):
@@ -69,14 +66,6 @@ class SampledPosterior(Posterior):
 
     def details(self) -> dict[str, Any]:
         return self._run.details
-
-    def prior(self) -> Posterior | None:
-        return None if self.program.may_be_improper else self._prior
-
-    @cached_property
-    def _prior(self) -> Posterior:
-        sampling = self.sampling._replace(seed=self.sampling.seed + _PRIOR_SEED_OFFSET)
-        return sample_automatically(self.program.without_observations(), sampling, Interest())
 
 
 def _key(settings: SummarySettings) -> SummarySettings:

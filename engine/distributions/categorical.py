@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from engine.arrays import Floats
+from engine.caching import cached_property
 from engine.distributions.base import Distribution, Values
 from engine.distributions.numerics import log_sum_exp
 from engine.summary import Summary, SummarySettings

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import special
 from scipy.linalg import lapack
 
 from engine.arrays import Floats
+from engine.caching import cached_property
 from engine.distributions.base import VectorDistribution
 from engine.distributions.continuous import Beta, InverseGamma, Normal, StudentT
 from engine.distributions.counts import BetaBinomial
@@ -209,7 +209,7 @@ class InverseWishart:
         """The degrees of freedom of a single variance, and of the Student t's that follow from it."""
         return self.df - len(self.scale) + 1
 
-    @cached_property
+    @property
     def is_proper(self) -> bool:
         return self.spare_df > 0 and is_positive_definite(self.scale)
 

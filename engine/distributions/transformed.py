@@ -6,12 +6,12 @@ the density with its Jacobian.
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from engine.arrays import Floats
+from engine.caching import cached_property
 from engine.distributions.base import Distribution, Values
 from engine.distributions.numerics import RULE, SUBDIVISIONS, Rule, normal_score_rule, peak, subdivided
 

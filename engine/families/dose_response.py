@@ -8,13 +8,13 @@ no subtraction anywhere, and draws come back down the same way. The cost is the 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from engine.arrays import Floats, Integers
+from engine.caching import cached_property
 from engine.control import Control
 from engine.custom import CustomModel
 from engine.distributions.base import Distribution

@@ -4,10 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 
 import numpy as np
 
+from engine.caching import cached_property
 from engine.draws import Axis
 from engine.errors import InvalidInput
 from engine.graph import build

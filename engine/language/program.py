@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
+from engine.caching import cached_property
 from engine.draws import Axis, Variable
 from engine.errors import Caveat
 from engine.graph import build

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from engine.arrays import Floats
+from engine.caching import cached_property
 from engine.control import Control
 from engine.distributions.base import Distribution
 from engine.distributions.continuous import InverseGamma, Normal, StandardDeviation, StudentT

@@ -11,11 +11,11 @@ same groups. Any such numbers give the same posterior, so warm-up is free to cho
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from engine.caching import cached_property
 from engine.draws import Axis
 from engine.graph import build
 from engine.graph.build import ONE, ZERO

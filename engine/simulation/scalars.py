@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 from numpy.random import Generator
 
 from engine.arrays import Floats
+from engine.caching import cached_property
 from engine.control import Control
 from engine.draws import Axis
 from engine.graph import build

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +11,11 @@ from engine.custom import CustomModel
 from engine.distributions.base import Distribution
 from engine.draws import Draws
 from engine.errors import EngineError
-from engine.graph.nodes import inputs_under
+from engine.evidence.prior import prior_of
 from engine.kernels.summaries import smoothed_density
-from engine.language.program import Parameter, Program
 from engine.model import Model
 from engine.posterior import Posterior, find_element
+from engine.sampled import SampledPosterior
 from engine.simulation.prior import draw_prior
 from service.report import plots
 from service.report.figures import Figure
@@ -100,29 +99,17 @@ def belief_figure(model: Model, posterior: Posterior, summaries: Summaries) -> I
 
 def _priors(model: Model, posterior: Posterior, names: Sequence[str]) -> dict[str, _Marginal]:
     """Those of the named elements that have a proper prior."""
-    if not isinstance(model, CustomModel) or model.program().targets:
+    if not (isinstance(model, CustomModel) or isinstance(posterior, SampledPosterior)):
         prior = None if model.has_improper_prior else posterior.prior()
         return {name: _Marginal.of(name, prior) for name in names} if prior else {}
+    program = model.program()
     priors: dict[str, _Marginal] = {}
     for variable, elements in by_variable(names).items():
-        part = _ancestry(model.program(), variable)
-        if not part.may_be_improper:
+        if part := prior_of(program, [variable]):  # so that thousands of group effects below it cost nothing
             count = min(PRIOR_DRAWS, MOST_PRIOR_VALUES // sum(each.size for each in part.reported))
             draws = draw_prior(part, posterior.rng(PRIOR_STREAM), count, posterior.control)
             priors |= {name: _Marginal.among(name, draws) for name in elements}
     return priors
-
-
-def _ancestry(program: Program, variable: str) -> Program:
-    """Only what the prior of `variable` depends on, so that thousands of group effects below it cost nothing."""
-    derived = {name: value for name, value in program.derived.items() if name == variable}
-    needed = set(inputs_under(*(value.node for value in derived.values())))
-    parameters: list[Parameter] = []
-    for parameter in reversed(program.parameters):
-        if parameter.name == variable or parameter.value.node in needed:
-            needed.update(inputs_under(parameter.log_prior))
-            parameters.insert(0, parameter)
-    return replace(program, parameters=parameters, derived=derived)
 
 
 def _belief(name: str, after: _Marginal, before: _Marginal | None) -> Belief | None:
