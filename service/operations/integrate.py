@@ -15,7 +15,7 @@ from engine.posterior import check_stored_values
 from engine.questions.integrate import Integral, by_weighting, over_posterior
 from engine.samplers.proposals import StatedProposal
 from engine.samplers.run import Interest
-from service.methods import AutoMethod, plan_fit
+from service.methods import AUTO, Method, plan_fit
 from service.models.examples import MODEL_EXAMPLES
 from service.models.numbers import Many
 from service.models.union import AnyModel
@@ -28,6 +28,8 @@ ARRAYS_OF_DRAWS = 8  # values, weights, terms and their temporaries
 
 
 class IntegrateRequest(OperationRequest):
+    """An expression, and the distribution to average it over."""
+
     expression: str
     """What to take the expectation of, such as `x > 3`. It must be a single number."""
     statements: Annotated[Many[str], Field(min_length=1)] | None = None
@@ -36,6 +38,8 @@ class IntegrateRequest(OperationRequest):
     """A model, for an expectation under its posterior."""
     job: str | None = None
     """The id or name of a `sample` job that succeeded, for an expectation under its posterior."""
+    method: Method | None = None
+    """How to draw from the posterior of a `model`. By default `auto`. Its own `draws`, if given, set their number."""
     proposal: Annotated[Many[str], Field(max_length=1_000)] | None = None
     """Statements to draw from, for importance sampling. A variable that they leave out is drawn as it is stated."""
     draws: Annotated[Count, Field(ge=2)] = 10_000
@@ -46,6 +50,8 @@ class IntegrateRequest(OperationRequest):
 
 
 class IntegrateResult(OperationResult):
+    """An expectation, with its Monte Carlo error."""
+
     estimate: float | None
     """The expectation. Null if too large for a double."""
     standard_error: float | None
@@ -89,8 +95,9 @@ def prepare(request: IntegrateRequest, context: Context) -> Work:
     check_stored_values(ARRAYS_OF_DRAWS * request.draws, context.limits, "draws")
     is_posterior = request.statements is None
     is_unreachable = request.self_normalised and model.has_improper_prior  # there is nothing to draw from directly
+    method = request.method or AUTO
     if not request.proposal and (is_posterior or is_unreachable):
-        method = AutoMethod(type="auto", draws=-(-request.draws // 4))
+        method = method.model_copy(update={"draws": method.draws or -(-request.draws // method.chains)})
         fit = plan_fit(model, method, request.chosen_seed, context.limits, stored)
 
         def from_posterior(control: Control) -> Answer:
@@ -100,6 +107,8 @@ def prepare(request: IntegrateRequest, context: Context) -> Work:
 
         return from_posterior
 
+    if method != AUTO:
+        raise InvalidInput("`statements` and a `proposal` are drawn from directly. Leave `method` out.", "method")
     program, texts = model.program(), request.proposal or []
     StatedProposal(program, texts, Control())  # refuses a bad one before a job is made
 

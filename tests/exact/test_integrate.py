@@ -42,6 +42,14 @@ def test_estimates_and_their_errors(client, expression, statements, fields, valu
     assert (result["warnings"], result["diagnostics"]["converged"]) == ([], True)
 
 
+@pytest.mark.parametrize("method", ["exact", "gibbs", "nuts"])
+def test_a_posterior_is_drawn_by_the_method_named(client, method):
+    result = integrate(client, "p", None, model=COIN, method={"type": method, "chains": 2}, draws=4_000)
+    assert result["method"] == method
+    assert abs(result["estimate"] - 0.44) < 4 * result["standard_error"]
+    assert 1_000 < result["ess"] < 6_000
+
+
 @pytest.mark.parametrize("self_normalised", [False, True])
 def test_the_stated_error_is_the_true_one(client, self_normalised):
     fields = {"proposal": ["z ~ student_t(4, 0.5, 1.5)"], "draws": 1_000, "self_normalised": self_normalised}
@@ -79,6 +87,7 @@ def test_doubtful_estimates_say_so(client, expression, statements, fields, code)
         ({"expression": "log(z)", "statements": NORMAL}, "/expression"),
         ({"expression": "[z, z]", "statements": NORMAL}, "/expression"),
         ({"expression": "z"}, "/statements"),
+        ({"expression": "z", "statements": NORMAL, "method": {"type": "nuts"}}, "/method"),
         ({"expression": "z", "statements": ["z ~ norml(0, 1)"]}, "/statements/0"),
         ({"expression": "z", "statements": ["z ~ flat()"]}, "/proposal"),
         ({"expression": "z", "statements": NORMAL, "proposal": ["y ~ normal(0, 1)"]}, "/proposal/0"),
