@@ -49,6 +49,8 @@ class Candidate(RequestSchema):
 
 
 class CompareRequest(OperationRequest):
+    """Rival models of the same observations."""
+
     models: Annotated[list[Candidate], Field(min_length=2, max_length=100)]
     """Models of the same observations."""
     evidence: Literal["auto", "exact", "bridge", "importance", "gelfand_dey", "laplace", "bic"] = "auto"
@@ -90,6 +92,8 @@ class ComparedModel(ResultSchema):
 
 
 class CompareResult(OperationResult):
+    """How far the data favour each model."""
+
     models: list[ComparedModel]
     """In the order of the request."""
 

@@ -27,6 +27,8 @@ _AGAINST_A_NUMBER = re.compile(r"\w+ ?(==|[<>]=?) ?-?[\d.]+")  # never simulated
 
 
 class HypothesisRequest(FitRequest):
+    """A model, and two hypotheses about its parameters."""
+
     null_hypothesis: Condition
     """A condition on the parameters, such as `p == 0.5`, `effect > 0` or `abs(effect) < 0.2`."""
     alternative: Condition | None = None
@@ -36,6 +38,8 @@ class HypothesisRequest(FitRequest):
 
 
 class HypothesisResult(OperationResult):
+    """How far the data favour the alternative over the null."""
+
     log_bayes_factor_10: float | None
     """The natural log of `bayes_factor_10`. Null if the prior is improper, or the data rule out one hypothesis."""
     bayes_factor_10: float | None

@@ -27,6 +27,8 @@ INSTANT_POINTS = 200  # quantiles and density points together
 
 
 class PosteriorRequest(FitRequest):
+    """A model with its data, and what to summarise."""
+
     quantities: Annotated[dict[str, str], Field(max_length=1_000)] | None = None
     """Functions of the parameters to summarise too, by name, such as `{"odds": "p / (1 - p)"}`."""
     quantiles: Quantiles | None = None
@@ -36,6 +38,8 @@ class PosteriorRequest(FitRequest):
 
 
 class PosteriorResult(OperationResult):
+    """What the data say about each parameter and quantity."""
+
     parameters: dict[str, Summary]
     """A summary of each parameter, or of each element of one, such as `p[0]`."""
     quantities: dict[str, Summary]
@@ -63,6 +67,8 @@ class PosteriorResult(OperationResult):
 
 
 class SampleResult(PosteriorResult):
+    """The summaries of a posterior, and draws from it."""
+
     draws: dict[str, list[list[float | None]]] | None = None
     """The draws of each parameter and quantity, by chain. A job stores them instead."""
 

@@ -67,6 +67,8 @@ class NewData(TableSchema):
 
 
 class PredictRequest(FitRequest):
+    """A model, and the new observations to predict."""
+
     new: NewData | None = None
     """What is known about the data to come."""
     at: Values | None = None
@@ -118,6 +120,8 @@ class Prediction(Summary):
 
 
 class PredictResult(OperationResult):
+    """The distribution of each new observation."""
+
     predictions: list[Prediction]
     """One for each new value: each row or total, and each element of a vector, column by observed column."""
 
