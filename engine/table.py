@@ -71,7 +71,8 @@ def select_columns(
         missing = is_missing(columns[name]).reshape(table.rows, -1).any(axis=1)
         if missing.any() and not drop_missing:
             raise InvalidInput(
-                f"Column `{name}` has no value in row {missing.argmax()}, and in {missing.sum():,} row(s) in all. "
+                f"Column `{name}` has no value in row {missing.argmax()} (the first row of data is 0), and in "
+                f"{missing.sum():,} row(s) in all. "
                 'Fill them in, or set `"missing": "drop"` to leave such rows out.'
             )
         incomplete |= missing

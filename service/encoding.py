@@ -8,6 +8,7 @@ from pydantic_core import ErrorDetails, from_json
 
 from engine.draws import Draws
 from service.problems import Problem, invalid_request
+from service.schema import RequestSchema
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -71,4 +72,13 @@ def _message(error: ErrorDetails) -> str:
             return "Field required"
         case "union_tag_invalid":
             return f"Input should be one of {error['ctx']['expected_tags']}"
+        case "model_type" if fields := _field_names(RequestSchema, error["ctx"]["class_name"]):
+            return f"Input should be an object, whose fields are {', '.join(f'`{name}`' for name in fields)}"
     return error["msg"].removeprefix("Value error, ")
+
+
+def _field_names(schema: type[BaseModel], class_name: str) -> list[str]:
+    """Of the subclass with this name, which is all that Pydantic's error gives."""
+    if schema.__name__ == class_name:
+        return list(schema.model_fields)
+    return next(filter(None, (_field_names(each, class_name) for each in schema.__subclasses__())), [])

@@ -258,8 +258,6 @@ def plan_fit(
     sampling.room_for(program, sampling.draws)
 
     def fit(control: Control, interest: Interest = ANYTHING) -> Posterior:
-        if not program.parameters:  # not refused sooner, since such a model can be compared without a fit
-            raise InvalidInput("The model has no parameter. Declare one, as in `mu ~ normal(0, 1)`.", "model")
         posterior = method.fit(program, sampling._replace(control=control), interest)
         if (found := posterior.diagnostics) and "elbo" in found:  # a bound on the evidence of the data as given
             posterior.diagnostics = {**found, "elbo": found["elbo"] + model.log_constant()}

@@ -67,7 +67,8 @@ def _bind(name: str, call: ast.Call) -> tuple[dict[str, ast.expr], dict[str, ast
         elif key in _OPTIONS:
             options[key] = keyword.value
         elif key not in expected:
-            raise unknown(f"argument of `{name}`", key, [*expected, *_OPTIONS])
+            fault = unknown("argument", key, [*expected, *_OPTIONS]).detail
+            raise InvalidInput(f"`{name}` is written `{name}({', '.join(expected)})`: {fault}")
     if len(given) != len(expected) or len(call.args) + len(call.keywords) != len(given) + len(options):
         raise InvalidInput(f"`{name}` is written `{name}({', '.join(expected)})`")
     return {key: given[key] for key in expected}, options

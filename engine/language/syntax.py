@@ -17,6 +17,7 @@ _TOKEN = re.compile(
     r"""(?P<string>"[^"\n]*"|'[^'\n]*')|`(?P<quoted>[^`]+)`|(?P<comment>\#[^\n]*)"""
     r"""|(?P<number>[0-9.]+(?:[eE][-+]?[0-9]+)?)|(?P<word>[^\W0-9]\w*)|(?P<sign>~|\+=|[<>=!]=|=|[\[\]()])"""
 )
+_SPACED_NAME = re.compile(r"(?<!\w)([^\W0-9]\w*) +(?=([^\W0-9]\w*))")
 _ALLOWED = (
     *(ast.Name, ast.Constant, ast.Call, ast.keyword, ast.Subscript, ast.Slice, ast.Tuple, ast.List, ast.Load),
     *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.MatMult, ast.Mod, ast.FloorDiv, ast.BitOr),
@@ -26,7 +27,7 @@ _ALLOWED = (
 _HINTS: dict[type[ast.AST], str] = {
     ast.BitXor: "write a power as `x ** 2`, not with `^`",
     ast.BitAnd: "write `and`, not `&`",
-    ast.Attribute: "a name with a dot in it needs backticks around it",
+    ast.Attribute: "a name with a dot in it needs backticks around it, and a function has no prefix: `exp(x)`",
 }
 
 # Python's parser warns on standard error about things like `2(x)`, which get a proper refusal later.
@@ -106,6 +107,16 @@ def _mask(text: str) -> tuple[str, dict[str, str], Literal["~", "=", "+="] | Non
     return masked, names, dividers[0] if dividers else None
 
 
+def _why_unreadable(masked: str, error: SyntaxError) -> str:
+    if not masked.strip():
+        return "it is empty"
+    if ";" in masked:
+        return "leave out the `;`, and give each statement a string of its own"
+    if any(_OPERATOR_WORDS.isdisjoint(words) for words in _SPACED_NAME.findall(masked)):
+        return "two names stand side by side; a name with a space in it needs backticks around it"
+    return error.msg
+
+
 def _parse(masked: str, names: dict[str, str], deepest: int) -> ast.expr:
     too_deep = InvalidInput(f"the expression is nested deeper than the limit of {deepest}")
     if "\0" in masked:
@@ -113,7 +124,7 @@ def _parse(masked: str, names: dict[str, str], deepest: int) -> ast.expr:
     try:
         tree = ast.parse(" ".join(masked.strip().splitlines()), "<expression>", "eval").body
     except SyntaxError as error:
-        raise InvalidInput(f"this cannot be read: {error.msg if masked.strip() else 'it is empty'}") from None
+        raise InvalidInput(f"this cannot be read: {_why_unreadable(masked, error)}") from None
     except ValueError:
         raise InvalidInput("this cannot be read: it is not valid text") from None
     except (RecursionError, MemoryError):

@@ -21,9 +21,9 @@ class DoseResponseData(RequestSchema):
 
     doses: Annotated[Many[Real], Field(min_length=1)]
     """The doses that were tried."""
-    events: Many[Count]
+    events: Many[Count] | None = None
     """At each dose, how many trials had the event that becomes likelier with dose: deaths, not survivors."""
-    trials: Many[Count]
+    trials: Many[Count] | None = None
     """How many trials there were at each dose."""
 
 
@@ -34,16 +34,19 @@ class DoseResponseModel(ModelSchema):
     prior: FlatPrior | None = None
     """Always uniform on rising rates."""
     data: DoseResponseData
-    """For the prior alone, give the doses with no trials."""
+    """For the prior alone, give only the `doses`."""
 
     def build(self, context: Context) -> DoseResponse:
         data = self.data
+        if (data.events is None) != (data.trials is None):
+            raise InvalidInput("Give both `events` and `trials`, or neither.", "data")
         check_length(data.events, len(data.doses), "data", "events")
         check_length(data.trials, len(data.doses), "data", "trials")
         if len(data.doses) > context.limits.rows or len(set(data.doses)) > MOST_DOSES:
             limits = f"{MOST_DOSES:,} different doses, in {context.limits.rows:,} entries"
             raise InvalidInput(f"There are too many doses: the limit is {limits}.", "data", "doses")
-        doses, events, trials = (np.array(values, float) for values in (data.doses, data.events, data.trials))
+        doses = np.array(data.doses, float)
+        events, trials = (np.array(counts or [0] * len(doses), float) for counts in (data.events, data.trials))
         if (events > trials).any():
             raise InvalidInput("There are more events than trials.", "data", "events", int(np.argmax(events > trials)))
         return DoseResponse(doses, events, trials)

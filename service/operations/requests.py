@@ -30,7 +30,7 @@ class FitRequest(OperationRequest):
     job: str | None = None
     """The id or name of a `sample` job that succeeded, whose fit is reused. Give this or `model`."""
     method: Method | None = None
-    """How to compute the posterior. By default `auto`."""
+    """How to compute the posterior. By default `auto`. A `job` that was simulated keeps its own method."""
     level: Probability = 0.95
     """The probability that intervals hold."""
 

@@ -44,6 +44,9 @@ def custom(*statements, observed=("y",), **table):
         ("log(y) ~ normal(mu, 1)", "must be a name"),
         ("y normal(mu, 1)", "a statement is"),
         ("y ~ normal(mu, 1", "cannot be read"),
+        ("y ~ normal(mu, 1);", "leave out the `;`"),
+        ("y ~ normal(mu * ad spend, 1)", "needs backticks"),
+        ("y ~ normal(mu, sigma=1)", "is written `normal"),
     ],
 )
 def test_a_mistake_names_its_statement(client, statement, message):

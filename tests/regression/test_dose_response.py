@@ -64,3 +64,10 @@ def test_a_sampler_agrees(client):
 @pytest.mark.parametrize(("model", "place"), [(doses([1, 7], 5), "events/1"), (doses([1], 5, [1, 2]), "events")])
 def test_bad_counts_are_refused(client, model, place):
     assert pointer(refusal(client, "posterior", model)) == f"/model/data/{place}"
+
+
+def test_doses_alone_give_the_prior(client):
+    parameters = ask(client, "posterior", typed("dose_response", data={"doses": [1, 2, 3]}))["parameters"]
+    assert [parameters[f"p[{dose}]"]["mean"] for dose in (1, 2, 3)] == close([0.25, 0.5, 0.75])
+    half_given = typed("dose_response", data={"doses": [1, 2], "trials": [5, 5]})
+    assert pointer(refusal(client, "posterior", half_given)) == "/model/data"

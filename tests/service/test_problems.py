@@ -95,3 +95,8 @@ def test_a_bad_item_in_a_batch_fails_alone(client):
     assert ["result" in outcome for outcome in outcomes] == [True, False, False, False, True]
     assert client.post("/v1/batch/posterior", json={"items": []}).json() == {"items": []}
     assert client.post("/v1/batch/posterior", json={"item": []}).status_code == 422
+
+
+def test_a_value_in_place_of_an_object_is_told_the_fields(client):
+    reply = client.post("/v1/posterior", json={"model": {"type": "binomial", "data": [7, 15]}})
+    assert "whose fields are `successes`, `trials`" in reply.json()["errors"][0]["detail"]
