@@ -69,15 +69,21 @@ def fit_seconds(client: httpx.Client, model: Body) -> float:
 
 
 def fits(client: httpx.Client) -> Iterator[str]:
-    yield "| Formula | Rows | Formula, ms | Statements, ms | Ratio |\n| --- | --- | --- | --- | --- |"
+    """Against the statements that the result shows, which are the very same model, and against a person's."""
+    yield "| Formula | Rows | ms | Over its own statements | Over those by hand |\n| --- | --- | --- | --- | --- |"
     for rows, sites in SIZES:
         data = {"columns": simulate(rows, sites)}
-        for formula, family, written in MODELS:
-            regression = {"type": "regression", "formula": formula, "family": family, "data": data}
-            custom = {"type": "custom", "statements": written.split(";"), "observed": formula.split()[:1], "data": data}
-            ours, theirs = fit_seconds(client, regression), fit_seconds(client, custom)
-            shown = formula.replace("|", "\\|")
-            yield f"| `{shown}` | {rows:,} | {1e3 * ours:.0f} | {1e3 * theirs:.0f} | {ours / theirs:.2f} |"
+        for formula, family, by_hand in MODELS:
+            model = {"type": "regression", "formula": formula, "family": family, "data": data}
+            shown = client.post("/v1/posterior", json={"model": model}).raise_for_status().json()
+            custom = {"type": "custom", "observed": shown["observed"], "data": data}
+            own = fit_seconds(client, model)
+            ratios = [
+                f"{own / fit_seconds(client, custom | {'statements': statements}):.2f}"
+                for statements in (shown["statements"], by_hand.split(";"))
+            ]
+            title = formula.replace("|", "\\|")
+            yield f"| `{title}` | {rows:,} | {1e3 * own:.0f} | {' | '.join(ratios)} |"
 
 
 def predictions(client: httpx.Client, url: str, duration: int) -> Iterator[str]:
