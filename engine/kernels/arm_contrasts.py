@@ -162,10 +162,17 @@ def _shortest_interval(
     below, least, most, lower, upper = start[0], start[1], start[2], start[3], start[4]
     tails = 1 - level
     last_odds = last_gap = math.nan
+    best, best_below, shortest = (lower, upper), below, math.inf
     for _ in range(MOST_STEPS):
         lower, lower_density = _quantile(contrast, control, arm, sums, below, lower)
         upper, upper_density = _quantile(contrast, control, arm, sums, below + level, upper)
         gap = math.log(lower_density / upper_density) if lower_density > 0 else -math.inf
+        width = math.sinh(upper) - math.sinh(lower)
+        if contrast.single_peak or width <= shortest * (1 + 1e-7):
+            best, best_below, shortest = (lower, upper), below, min(width, shortest)
+        else:
+            # An end has crossed a trough to another peak, whose density would lead it further astray.
+            gap = math.copysign(math.inf, below - best_below)
         if (below if gap > 0 else tails - below) < 2 * EDGE * tails:
             break
         if abs(gap) < 3e-7 or most - least < EDGE * tails:
@@ -185,7 +192,7 @@ def _shortest_interval(
         lower += (proposal - below) / (lower_density * contrast.scale * math.cosh(lower))
         upper += (proposal - below) / (upper_density * contrast.scale * math.cosh(upper))
         below = proposal
-    return lower, upper
+    return best
 
 
 @kernel

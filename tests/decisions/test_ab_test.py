@@ -306,3 +306,49 @@ def test_a_bad_batch_item_fails_alone(client):
 )
 def test_bad_input_names_its_field(client, body, pointer):
     assert refusal(client, "ab-test", **body) == ("invalid-request", pointer)
+
+
+def without_data(metric, *priors):
+    return {"metric": metric, "arms": [{"name": f"arm{i}", "prior": prior} for i, prior in enumerate(priors)]}
+
+
+@pytest.mark.parametrize("rate", [1e-6, 1e-14, 1e-22])
+def test_a_pole_with_a_vast_mean_does_not_blur_the_other_arm(client, rate):
+    # The second arm is below 1e-20 with probability 0.99999, so the difference is the control's negative.
+    priors = {"type": "gamma", "shape": 50, "rate": 100}, {"type": "gamma", "shape": 1e-7, "rate": rate}
+    arm = ask(client, "ab-test", **without_data("count", *priors))["arms"][1]
+    lower, median, upper = -stats.gamma.ppf([0.975, 0.5, 0.025], 50, scale=0.01)
+    difference, hdi = arm["difference"], arm["difference"]["hdi"]
+    assert difference["interval"] == approx({"lower": lower, "upper": upper}, rel=1e-4)
+    assert (difference["median"], difference["mode"]) == approx((median, -0.49), rel=1e-4)
+    assert stats.gamma.pdf(-hdi["lower"], 50, scale=0.01) == approx(
+        stats.gamma.pdf(-hdi["upper"], 50, scale=0.01), 1e-3
+    )
+    assert arm["lift"]["interval"] == arm["lift"]["hdi"] == {"lower": -1, "upper": -1}
+
+
+def test_quantiles_deep_inside_a_pole_keep_their_digits(client):
+    priors = {"type": "gamma", "shape": 1e-12, "rate": 1}, {"type": "gamma", "shape": 0.02, "rate": 1}
+    difference = ask(client, "ab-test", **without_data("count", *priors))["arms"][1]["difference"]
+    found = [difference["interval"]["lower"], difference["median"], difference["interval"]["upper"]]
+    assert found == approx(stats.gamma.ppf([0.025, 0.5, 0.975], 0.02), rel=1e-5, abs=0)
+
+
+def test_an_hdi_does_not_stretch_to_a_slight_second_peak(client):
+    # The control is at 0, but for a chance of 0.0005 that it is at 1.
+    priors = beta(1.3e-6, 0.0026), beta(0.2, 5)
+    hdi = ask(client, "ab-test", **without_data("conversion", *priors))["arms"][1]["difference"]["hdi"]
+    assert hdi == approx({"lower": 0, "upper": stats.beta.ppf(0.9505, 0.2, 5)}, abs=1e-4)
+
+
+def test_rates_piled_against_one_do_not_differ_by_rounding(client):
+    arm = ask(client, "ab-test", **without_data("conversion", beta(79, 3e-5), beta(3e-4, 5e-5)))["arms"][1]
+    for summary in arm["difference"], arm["lift"]:
+        assert (summary["interval"], summary["median"]) == ({"lower": -1, "upper": 0}, 0)
+
+
+def test_a_lift_next_to_minus_one_stays_in_order(client):
+    shapes_and_rates = (865626724.3694432, 0.0008919189609869671), (395449.32420201204, 404335333.05442435)
+    priors = [{"type": "gamma", "shape": shape, "rate": rate} for shape, rate in shapes_and_rates]
+    lift = ask(client, "ab-test", **without_data("count", *priors))["arms"][1]["lift"]
+    assert -1 <= lift["interval"]["lower"] <= lift["median"] <= lift["interval"]["upper"] < -1 + 1e-14

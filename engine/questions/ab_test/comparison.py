@@ -22,6 +22,11 @@ from engine.summary import Summary, SummarySettings
 SMALL_CHANCE = 1e-8  # below this, a chance of one arm beating another is worked out again from deeper tables
 # Arms this many scales apart, with at least this many events each, have a chance too small for a double.
 HOPELESS_GAP, NEARLY_NORMAL = 45, 1e4
+MILD_POLE = 0.5  # from this shape up, quantiles lie within a few orders of magnitude of the mean
+# Within this share of a contrast's scale from a pole, a figure has few digits left, and is sought on a log scale.
+POORLY_RESOLVED = 1e-6
+VANISHING = 1e-150  # of that scale; the logarithmic search ends here, and reports anything smaller as zero
+AT_A_BOUND = 1e-12  # that search resolves no closer than this to a bound of -1 or 1
 
 Moments = tuple[float | None, float | None]
 
@@ -175,12 +180,37 @@ def _value_summary(arm: Tabulated, settings: SummarySettings) -> Summary:
 _MOMENTS = {DIFFERENCE: _difference_moments, LIFT: _lift_moments, VALUE: lambda control, arm: arm.value.moments()}
 
 
+def _search(contrast: ArmContrast, control: Tabulated, arm: Tabulated, level: float, probabilities: Floats) -> Floats:
+    """As `summarise_contrast`, even if a pole holds nearly all of an arm's mass far inside its mean and sd."""
+    found = summarise_contrast(contrast, control.table, arm.table, level, probabilities)
+    if min(least_shape(control.value), least_shape(arm.value)) >= MILD_POLE:
+        return found
+    least = VANISHING * contrast.scale
+    poles = np.array([[contrast.lower], [0.0], [contrast.upper]])
+    # Two rates that are piled against one differ only by its rounding.
+    meet_at_one = all(each.curve.upper == 1 and each.curve.second < MILD_POLE for each in (control, arm))
+    reach = np.array([[AT_A_BOUND], [AT_A_BOUND if meet_at_one else least], [AT_A_BOUND]])
+    is_blurred = (np.abs(found - poles) <= np.maximum(POORLY_RESOLVED * contrast.scale, reach)).any(axis=0)
+    if not is_blurred.any():
+        return found
+    logarithmic = contrast._replace(centre=0.0, scale=least)
+    again = summarise_contrast(logarithmic, control.table, arm.table, level, probabilities)
+    if not is_blurred[0]:
+        # On a log scale a smooth density is flat around zero, which can mislead the search for a mode.
+        again[0] = found[0]
+    for pole, within in zip(poles, reach, strict=True):
+        again[np.abs(again - pole) < within] = pole
+    return again
+
+
 def summarise(contrast: ArmContrast, control: Tabulated, arm: Tabulated, settings: SummarySettings) -> Summary:
     tail = (1 - settings.level) / 2
     probabilities = np.array([0.5, tail, 1 - tail, *settings.quantiles])
     moments = _MOMENTS[contrast.kind](control, arm)
-    found = summarise_contrast(contrast, control.table, arm.table, settings.level, probabilities)
+    found = _search(contrast, control, arm, settings.level, probabilities)
     mode, start, stop, median, lower, upper, *others = found.tolist()
+    # A lift within a few doubles of -1 can round out of order.
+    (lower, median, upper), (start, stop) = sorted((lower, median, upper)), sorted((start, stop))
     return {
         "mean": moments[0],
         "sd": moments[1],
