@@ -2,6 +2,7 @@
 
 Quadrature at every look of every replication would take minutes. A normal approximation, corrected for skewness and
 with a generous bound on its error, settles all but the cases close to a threshold, and quadrature settles those.
+For revenue, where quadrature is slowest, bounds from simulation come in between.
 """
 
 import math
@@ -23,6 +24,7 @@ from engine.kernels.arm_contrasts import ArmContrast, contrast_cdf
 from engine.questions.ab_test import comparison, tables
 from engine.questions.ab_test.arms import Revenue, Value, product_sd, value_of
 from engine.questions.ab_test.tables import Tabulated
+from engine.questions.calibrate import screening
 from engine.questions.calibrate.batches import BatchTrial, Region, distinct
 from engine.questions.calibrate.plan import Findings, Plan
 from engine.questions.studies.exact import ConjugateStudy
@@ -35,6 +37,7 @@ MARGIN = 0.6
 FEWEST_EVENTS = 4
 SURELY_POSITIVE = 8  # sds above zero, for a control that a lift divides by
 SUMMARISED = 250  # replications in a batch whose interval is worked out, for the mean width
+WORTH_SCREENING = 0.1  # a gap between the bounds that simulation would narrow
 MOST_REMEMBERED = 200_000
 
 
@@ -130,7 +133,8 @@ def exact_cdf(control: Value, arm: Value, index: int, variable: Variable, x: flo
     contrast, first, second = _tabulate(control, arm, index, variable)
     if x == 0 and isinstance(control, Beta | Gamma) and not contrast.single_peak:
         return comparison.rank_pair(first, second).best[0]
-    return contrast_cdf(contrast, first.table, second.table, x)
+    # Centred on x, which would otherwise be rounded to the scale of the means.
+    return contrast_cdf(contrast._replace(centre=float(x)), first.table, second.table, x)
 
 
 class ExperimentTrial(BatchTrial):
@@ -170,14 +174,31 @@ class ExperimentTrial(BatchTrial):
             raise ImproperPosterior("An arm can end with too few data for its prior. Give a proper prior.", "size")
         return control, arm, np.broadcast_to(is_proper & is_too, state.shape[1])
 
+    def _cdf_bounds(
+        self, control: Value, arm: Value, variable: Variable, x: Values, reach: float, is_proper: Values
+    ) -> tuple[Floats, Floats]:
+        low, high = cdf_bounds(control, arm, variable, x, reach)
+        if not isinstance(control, Revenue):
+            return low, high
+        loose = ((high - low > WORTH_SCREENING) & is_proper).nonzero()[0]
+        counts = np.empty(len(loose))
+        for place, (index, at) in enumerate(zip(loose.tolist(), np.broadcast_to(x, low.shape)[loose], strict=True)):
+            self.control.check()
+            first, second = _one(control, index), _one(arm, index)
+            assert isinstance(first, Revenue) and isinstance(second, Revenue)
+            counts[place] = screening.count_below(first, second, variable == LIFT, at)
+        low[loose], high[loose] = screening.chance_bounds(counts)
+        return low, high
+
     def verdicts(self, look: int, state: Floats) -> Integers:
         stop, region = self.plan.stop, self.region
         assert stop and region
         n = np.float64(self.plan.sizes[look])
         control, arm, is_proper = self._values(state, n, are_final=look == len(self.plan.sizes) - 1)
+        reach = abs(special.ndtri(stop.probability)) + 1
         low = high = np.float64(region.base)
         for end, sign in zip(region.ends, region.signs, strict=True):
-            bounds = cdf_bounds(control, arm, region.variable, end, abs(special.ndtri(stop.probability)) + 1)
+            bounds = self._cdf_bounds(control, arm, region.variable, end, reach, is_proper)
             low, high = low + sign * bounds[int(sign < 0)], high + sign * bounds[int(sign > 0)]
         verdicts = stop.verdicts(low)
         unsure = ((verdicts != stop.verdicts(high)) & is_proper).nonzero()[0]
@@ -202,13 +223,14 @@ class ExperimentTrial(BatchTrial):
 
     def judge(self, looks: Integers, state: Floats, truth: Truth) -> Findings:
         (variable,), (below, above) = self.plan.target.inputs.values(), self.plan.tails
-        control, arm, _ = self._values(state, np.array(self.plan.sizes, dtype=float)[looks], are_final=True)
+        control, arm, is_proper = self._values(state, np.array(self.plan.sizes, dtype=float)[looks], are_final=True)
         true = truth[variable.name]
         if not np.isfinite(true).all():
             raise InvalidInput("The control's true value is zero, so there is no true lift.", "target")
 
         # The interval covers the truth just when the truth's own CDF lies between its tails.
-        low, high = cdf_bounds(control, arm, variable, true, abs(special.ndtri(max(below, above))) + 1)
+        reach = abs(special.ndtri(max(below, above))) + 1
+        low, high = self._cdf_bounds(control, arm, variable, true, reach, is_proper)
         covered = (below <= low) & (high <= 1 - above)
         known: dict[tuple[float, ...], bool] = {}
         for index in (~covered & (high >= below) & (low <= 1 - above)).nonzero()[0].tolist():
