@@ -15,8 +15,7 @@ from service.models.arms import MOST_ARMS, PARTS, ArmData, ArmPrior, Experiment,
 from service.models.base import INSTANT_VALUES
 from service.operations.base import Answer, Context, Operation, OperationRequest, Work
 from service.operations.requests import Quantiles
-from service.operations.results import OperationResult, Summary
-from service.operations.unfitted import result_fields
+from service.operations.results import OperationResult, Summary, result_fields
 from service.schema import Count, Probability, ResultSchema
 
 INSTANT_ARMS = 5

@@ -26,7 +26,7 @@ from service.models.numbers import Many
 from service.models.union import AnyModel
 from service.operations import unfitted
 from service.operations.base import Answer, Context, Operation, OperationRequest, Work
-from service.operations.results import OperationResult
+from service.operations.results import OperationResult, result_fields
 from service.operations.unfitted import Replications, Size, StatedTruth
 from service.schema import Positive, Probability, RequestSchema, ResultSchema
 
@@ -73,9 +73,11 @@ class SolveFor(RequestSchema):
 
 class CalibrateRequest(OperationRequest):
     model: AnyModel | None = None
-    """The model and prior to try. A table's rows serve as the design of the simulated data. Give this or `design`."""
+    """The model and prior to try. A table's rows serve as the design of the simulated data."""
+    job: str | None = None
+    """The id or name of a `sample` job that succeeded, whose model and prior are tried. Its fit is not used."""
     design: Design | None = None
-    """An A/B test to try. Give this or `model`."""
+    """An A/B test to try. Give one of `model`, `job` and this."""
     method: Method | None = None
     """How each simulated data set is fitted. By default `auto`."""
     size: Size | None = None
@@ -207,8 +209,8 @@ def _design_trial(request: CalibrateRequest, design: Design, context: Context) -
     return Trial(plan, run, count, [])
 
 
-def _model_trial(request: CalibrateRequest, schema: AnyModel, context: Context) -> Trial:
-    study, warnings = unfitted.build_study(schema, context)
+def _model_trial(request: CalibrateRequest, context: Context) -> Trial:
+    study, warnings = unfitted.build_study(request.model, request.job, context)
     refit, subject = unfitted.plan_refit(study, request.method, context.limits), Subject(study.model)
     plan = _plan(request, subject.target(request.target), subject.compile, study.size)
     study.check_sizes(plan.sizes)
@@ -254,12 +256,9 @@ def _warnings(trial: Trial, tally: Tally) -> list[Caveat]:
 
 
 def prepare(request: CalibrateRequest, context: Context) -> Work:
-    if request.model is not None and request.design is None:
-        trial = _model_trial(request, request.model, context)
-    elif request.design is not None and request.model is None:
-        trial = _design_trial(request, request.design, context)
-    else:
-        raise InvalidInput("Give either `model` or `design`.", "model")
+    if sum(each is not None for each in (request.model, request.job, request.design)) != 1:
+        raise InvalidInput("Give one of `model`, `job` and `design`.", "model")
+    trial = _design_trial(request, request.design, context) if request.design else _model_trial(request, context)
     goal = request.solve_for and request.solve_for.goal(trial.plan)
 
     def work(control: Control) -> Answer:
@@ -267,7 +266,7 @@ def prepare(request: CalibrateRequest, context: Context) -> Work:
             plan, tally = solve(trial.plan, goal, trial.run, trial.largest_size, control)
         else:
             plan, tally = trial.plan, trial.run(trial.plan, control)
-        return Answer(unfitted.result_fields(request, "simulation", _warnings(trial, tally)) | _describe(plan, tally))
+        return Answer(result_fields(request, "simulation", _warnings(trial, tally)) | _describe(plan, tally))
 
     return work
 

@@ -21,7 +21,7 @@ from service.models.numbers import Many
 from service.models.union import AnyModel
 from service.operations.base import Answer, Context, Operation, OperationRequest, Work
 from service.operations.requests import find_model
-from service.operations.results import OperationResult, finite_or_none, shared_fields
+from service.operations.results import OperationResult, finite_or_none, result_fields, shared_fields
 from service.schema import Count
 
 ARRAYS_OF_DRAWS = 8  # values, weights, terms and their temporaries
@@ -117,9 +117,7 @@ def prepare(request: IntegrateRequest, context: Context) -> Work:
         normalised = request.self_normalised or is_posterior
         integral = by_weighting(program, proposal, integrand, request.draws, normalised, rng, control)
         method = "monte_carlo" if integral.pareto_k is None else "importance"
-        return _result(
-            integral, {"method": method, "seed": request.seed, "warnings": [], "diagnostics": {"converged": True}}
-        )
+        return _result(integral, result_fields(request, method, []))
 
     return from_proposal
 

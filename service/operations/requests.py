@@ -50,18 +50,34 @@ def check_points(points: int, field: str) -> None:
 
 def find_model(schema: ModelSchema | None, job: str | None, context: Context) -> tuple[Model, StoredFit | None]:
     """The model that a request states, or the one behind a finished job, with that job's fit."""
-    if (schema is None) == (job is None):
-        raise InvalidInput("Give either `model` or `job`.", "model")
-    stored = None if job is None else context.fit(job)
-    if stored is not None:
-        if stored.model is not None:
-            return stored.model, stored
-        if not stored.request.get("model"):
-            raise InvalidInput("That job only reused the fit of another. Name the job that was given the model.", "job")
-        schema = _MODEL.validate_python(stored.request["model"])
-    assert schema is not None
+    source = _source(schema, job, context)
+    stored = source if isinstance(source, StoredFit) else None
+    if stored is not None and stored.model is not None:
+        return stored.model, stored
+    schema = _schema_of(source)
     with inside("model"):
         model = schema.build(context)
     if stored is not None:
         stored.model = model
     return model, stored
+
+
+def find_schema(schema: ModelSchema | None, job: str | None, context: Context) -> ModelSchema:
+    """The model as this request states it, or as a finished job's request did."""
+    return _schema_of(_source(schema, job, context))
+
+
+def _source(schema: ModelSchema | None, job: str | None, context: Context) -> ModelSchema | StoredFit:
+    if schema is not None and job is None:
+        return schema
+    if job is not None and schema is None:
+        return context.fit(job)
+    raise InvalidInput("Give either `model` or `job`.", "model")
+
+
+def _schema_of(source: ModelSchema | StoredFit) -> ModelSchema:
+    if not isinstance(source, StoredFit):
+        return source
+    if not source.request.get("model"):
+        raise InvalidInput("That job only reused the fit of another. Name the job that was given the model.", "job")
+    return _MODEL.validate_python(source.request["model"])

@@ -2,8 +2,10 @@
 
 import math
 import sys
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from engine.errors import Caveat
 from engine.posterior import Posterior
 from service.operations.base import OperationRequest
 from service.schema import ResultSchema
@@ -139,14 +141,21 @@ class OperationResult(ResultSchema):
     """Whether the result can be trusted."""
 
 
-def shared_fields(request: OperationRequest, posterior: Posterior) -> dict[str, Any]:
+def result_fields(
+    request: OperationRequest, method: str, warnings: Sequence[Caveat], diagnostics: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
     """The fields of `OperationResult`. Call it last: answering may choose the seed, and add warnings."""
     return {
-        "method": posterior.method,
+        "method": method,
         "seed": request.seed,
-        "warnings": posterior.warnings,
-        "diagnostics": posterior.diagnostics or {"converged": True},
+        "warnings": warnings,
+        "diagnostics": diagnostics or {"converged": True},
     }
+
+
+def shared_fields(request: OperationRequest, posterior: Posterior) -> dict[str, Any]:
+    """`result_fields`, for an answer that rests on one posterior."""
+    return result_fields(request, posterior.method, posterior.warnings, posterior.diagnostics)
 
 
 def finite_or_none(value: float) -> float | None:

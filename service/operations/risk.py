@@ -29,6 +29,7 @@ from service.models.numbers import Many, Real, check_distinct
 from service.models.union import AnyModel
 from service.operations import unfitted
 from service.operations.base import Answer, Context, Operation, OperationRequest, Work
+from service.operations.results import result_fields
 from service.operations.risk_results import RiskResult
 from service.operations.unfitted import Replications, Size, StatedTruth
 from service.schema import RequestSchema
@@ -44,8 +45,10 @@ class StatedRule(RequestSchema):
 
 
 class RiskRequest(OperationRequest):
-    model: AnyModel
-    """The model and prior. A table's rows serve as the design of simulated data."""
+    model: AnyModel | None = None
+    """The model and prior. A table's rows serve as the design of simulated data. Give this or `job`."""
+    job: str | None = None
+    """The id or name of a `sample` job that succeeded, whose model and prior are used. Its fit is not."""
     size: Size | None = None
     """How many observations will be taken. By default 1 for a finite model, and the rows of a table."""
     loss: Loss | None = None
@@ -202,7 +205,7 @@ def _warnings(risks: list[RuleRisk], model_has_prior: bool, is_exact: bool) -> l
 
 
 def prepare(request: RiskRequest, context: Context) -> Work:
-    study, ignored = unfitted.build_study(request.model, context)
+    study, ignored = unfitted.build_study(request.model, request.job, context)
     rules, values, assess = _plan(request, study, context)
 
     def work(control: Control) -> Answer:
@@ -214,7 +217,7 @@ def prepare(request: RiskRequest, context: Context) -> Work:
             for rule, each in zip(rules, risks, strict=True)
         ]
         warnings = [*ignored, *own, *_warnings(risks, study.has_prior, method == "exact")]
-        shared = unfitted.result_fields(request, method, warnings)
+        shared = result_fields(request, method, warnings)
         return Answer(shared | {"truths": values, "rules": results, "minimax": None, **problem})
 
     return work

@@ -1,4 +1,4 @@
-"""What the operations that hold no single posterior share: `ab-test`, `risk` and `calibrate`."""
+"""What `risk` and `calibrate` share: a model taken as a source of data, and not fitted to any."""
 
 from functools import partial
 from typing import Annotated, Any
@@ -22,7 +22,8 @@ from engine.table import Table
 from service.methods import Method, is_exact, plan_fit
 from service.models.base import ConjugateSchema, ModelSchema, resolve_prior
 from service.models.custom import CustomModel
-from service.operations.base import Context, OperationRequest
+from service.operations.base import Context
+from service.operations.requests import find_schema
 from service.schema import Count
 
 MOST_REPLICATIONS = 100_000_000
@@ -34,11 +35,6 @@ Replications = Annotated[Count, Field(ge=2, le=MOST_REPLICATIONS)]
 StatedTruth = Annotated[dict[str, Any], Field(min_length=1, max_length=100_000)]
 
 
-def result_fields(request: OperationRequest, method: str, warnings: list[Caveat]) -> dict[str, Any]:
-    """The fields of `OperationResult`."""
-    return {"method": method, "seed": request.seed, "warnings": warnings, "diagnostics": {"converged": True}}
-
-
 def _with_observed_columns(schema: CustomModel, context: Context) -> Model:
     """Observed columns are simulated, so may be left out."""
     with inside("data"):
@@ -48,8 +44,9 @@ def _with_observed_columns(schema: CustomModel, context: Context) -> Model:
     return custom.CustomModel(custom.with_stand_ins(compile_on, table, schema.observed))
 
 
-def build_study(schema: ModelSchema, context: Context) -> tuple[Study, list[Caveat]]:
+def build_study(stated: ModelSchema | None, job: str | None, context: Context) -> tuple[Study, list[Caveat]]:
     """The model as a source of data. With no data, an improper prior is no fault here."""
+    schema = find_schema(stated, job, context)
     with inside("model"):
         if isinstance(schema, CustomModel):
             filled = _with_observed_columns(schema, context)

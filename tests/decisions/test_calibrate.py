@@ -49,18 +49,19 @@ def test_a_credible_bound_on_many_normal_means_does_not_cover(client, size, cove
 
 
 @pytest.mark.parametrize(
-    ("two_sided", "chances"),
+    ("two_sided", "score", "chances"),
     [
-        (False, [0.025, 0.04155891077, 0.07085880091, 0.09680018261, 0.1619253901, 0.1902076753]),
-        (True, [0.0499957903, 0.08311113889, 0.1416787411, 0.1933428796, 0.3204298149, 0.3735963636]),
+        (False, 1.96, [0.02499789515, 0.04155557853, 0.07085350105, 0.09679329596, 0.1619149652, 0.1901958704]),
+        (
+            False,
+            stats.norm.ppf(0.975),
+            [0.025, 0.04155891077, 0.07085880091, 0.09680018261, 0.1619253901, 0.1902076753],
+        ),
+        (True, 1.96, [0.0499957903, 0.08311113889, 0.1416787411, 0.1933428796, 0.3204298149, 0.3735963636]),
     ],
 )
-def test_optional_stopping(client, two_sided, chances):
-    stop = {
-        "hypothesis": "mean > 0",
-        "probability": stats.norm.cdf(1.96) if two_sided else 0.975,
-        "two_sided": two_sided,
-    }
+def test_optional_stopping(client, two_sided, score, chances):
+    stop = {"hypothesis": "mean > 0", "probability": stats.norm.cdf(score), "two_sided": two_sided}
     body = {"truth": {"mean": 0}, "looks": list(range(1, 101)), "stop_when": stop, "replications": 100_000}
     result = calibrate(client, model={"type": "normal_mean", "sd": 1}, **body)
     for size, chance in zip([1, 2, 5, 10, 50, 100], chances, strict=True):
@@ -252,10 +253,39 @@ def test_neither_memory_nor_the_answer_depends_on_how_work_is_spread():
     assert peaks[1] < 1.2 * peaks[0]
 
 
+@pytest.mark.parametrize("target", ["difference", "lift"])
+def test_screening_few_orders_changes_no_verdict(client, monkeypatch, target):
+    body = {
+        "design": {"metric": "revenue", "sd": 20, "prior": {"type": "revenue", "order_value": NORMAL_PRIOR}},
+        "truth": {"control": [0.03, 20], "variant": [0.05, 25]},
+        "looks": [100, 300],
+        "target": target,
+        "level": 0.8,
+        "stop_when": {"hypothesis": f"{target} > 0.1", "probability": 0.8, "two_sided": True},
+        "replications": 60,
+    }
+    screened = calibrate(client, **body)
+    monkeypatch.setattr(experiments, "WORTH_SCREENING", 2)
+    assert calibrate(client, **body) == screened
+
+
 def test_a_job_gives_the_same_answer(client):
     body = {"design": {"metric": "mean", "sd": 2}, "truth": {"control": 1, "variant": 1.5}, "size": 100, "seed": 1}
     job = client.post("/v1/jobs/calibrate", json=body).json()
     assert client.get(f"/v1/jobs/{job['id']}?wait=30").json()["result"]["calibrate"] == ask(client, "calibrate", **body)
+
+
+@pytest.mark.parametrize(("operation", "more"), [("calibrate", {"truth": {"p": 0.2}}), ("risk", {"truths": [0.2]})])
+def test_a_finished_job_lends_its_model(client, operation, more):
+    model = {"type": "binomial", "prior": BETA, "data": {"successes": 3, "trials": 9}}
+    job = client.post("/v1/jobs/sample", json={"model": model, "seed": 1}).json()["id"]
+    assert client.get(f"/v1/jobs/{job}?wait=30").json()["status"] == "succeeded"
+    body = {"size": 12, "seed": 1, **more}
+    result = ask(client, operation, job=job, **body)
+    assert result == ask(client, operation, model=model, **body)
+    assert warning_codes(result) == ["data-ignored"]
+    assert refusal(client, operation, job=job, model=model, **body) == ("invalid-request", "/model")
+    assert refusal(client, operation, **body) == ("invalid-request", "/model")
 
 
 DESIGN = {"model": None, "design": {"metric": "conversion"}, "truth": {"control": 0.1, "variant": 0.1}}

@@ -213,6 +213,10 @@ def test_stones_paradox(client):
     longer, shorter = ask(client, "risk", model=model, rules=rules("outcome + 1", "outcome - 1"), truths=[3])["rules"]
     assert [1 - longer["risks"][0], 1 - shorter["risks"][0]] == approx([0.25, 0.75])
     assert 1 - longer["bayes_risk"] == approx(0.2498284146)
+    # This rule's loss is one just when the word seen has six or seven symbols.
+    loss = {"type": "expression", "expression": "action", "actions": [0, 1]}
+    (long_words,) = ask(client, "risk", model=model, loss=loss, rules=rules("outcome >= 6"))["rules"]
+    assert long_words["bayes_risk"] == approx(0.6671242279)
 
 
 def test_survey_sampling(client):
