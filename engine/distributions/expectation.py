@@ -55,7 +55,7 @@ class Expectations:
             if (is_unusable & (RULE.areas > NEGLIGIBLE_AREA)).any():
                 return float(heights[is_unusable].sum())
             usable = np.flatnonzero(self._is_resolved & ~is_unusable)
-            if len(usable) < 4:  # nearly all the mass rounds to a bound
+            if len(usable) < 4 or RULE.areas[usable].max() <= 1e-16:  # nearly all the mass rounds to a bound
                 return float(np.nan_to_num(heights) @ RULE.weights)
             tails = _tail(heights, usable[0], usable[1], lower=True) + _tail(heights, usable[-1], usable[-2], False)
             if not math.isfinite(tails):

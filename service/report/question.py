@@ -19,8 +19,10 @@ def question_tables(outcome: Outcome) -> Iterator[TextTable]:
     if model := request.get("model"):
         stated = {**model, "statements": model.get("statements") or outcome.result.get("statements")}
         yield _facts("The model", {**stated, "prior": None} if outcome.result.get("prior") else stated)
-    for entry in (request.get("models") or ())[:MOST_MODELS]:
-        yield _facts(f"The model {entry['name']}", entry["model"])
+    for entry, found in zip(
+        (request.get("models") or ())[:MOST_MODELS], outcome.result.get("models", ()), strict=False
+    ):
+        yield _facts(f"The model {found['name']}", entry.get("model") or {"job": entry["job"]})
     if arms := request.get("arms"):
         rows = [(arm["name"], _data(arm.get("data") or {})) for arm in arms[:MOST_ROWS]]
         yield TextTable("The data", (), rows)

@@ -195,6 +195,13 @@ def test_simple_against_simple(client):
     assert result["action"] == "1"
 
 
+def test_a_posterior_that_rounds_to_its_bound(client):
+    model = {"type": "binomial", "prior": {"type": "beta", "alpha": 1e12, "beta": 6}}
+    loss = {"type": "matrix", "hypotheses": ["p <= 0.4", "p > 0.4"], "values": [[0, 50], [20, 0]]}
+    result = ask(client, "decide", model=model | {"data": {"successes": 7, "trials": 15}}, loss=loss)
+    assert [action["expected_loss"] for action in result["actions"]] == approx([20, 0])
+
+
 def test_regions_and_points_as_states(client):
     def chances(hypotheses):
         loss = {"type": "matrix", "hypotheses": hypotheses, "values": np.eye(len(hypotheses)).tolist()}

@@ -74,6 +74,14 @@ def test_a_job_that_reused_a_fit_has_a_report(client):
     assert "Traces and ranks" in html
 
 
+def test_a_comparison_of_an_unnamed_model_and_a_job(client):
+    coin = {"type": "binomial", "data": {"successes": 7, "trials": 15}}
+    fit = run_job(client, "sample", {"model": coin})
+    _, html = report(client, "compare", {"models": [{"model": coin}, {"job": fit["id"]}]})
+    assert "The model 0" in html
+    assert fit["id"] in html
+
+
 def test_an_ab_test(client, show):
     arms = [{"name": name, "data": {"successes": n, "trials": 1}} for name, n in [("old", 0), ("new", 1)]]
     page = show(report(client, "ab-test", {"metric": "conversion", "arms": arms})[1])
