@@ -8,7 +8,7 @@ Everything goes through one live server. A fit's time is the median over several
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import httpx
@@ -16,6 +16,7 @@ import numpy as np
 import orjson
 
 from benchmarks.wrk import requests_per_second
+from tests.support.installation import coin
 from tests.support.jobs import run_job
 from tests.support.servers import live_server
 
@@ -23,6 +24,7 @@ Body = dict[str, Any]
 SIZES = ((200, 10), (20_000, 500))  # rows and sites
 PLANS = ("free", "pro", "team")
 NEW_ROWS = 1_000
+SEEDS = 9
 
 # The formula, its family, and what a person would write instead.
 MODELS = (
@@ -55,17 +57,22 @@ def simulate(rows: int, sites: int, seed: int = 1) -> Body:
     return {name: values.tolist() for name, values in (columns | {"plan": np.array(PLANS)[plan]}).items()}
 
 
-def seconds(client: httpx.Client, path: str, body: Callable[[int], Body], repeats: int = 9) -> float:
+def seconds(client: httpx.Client, path: str, bodies: list[Body]) -> float:
     times = []
-    for seed in range(repeats):
-        content, start = orjson.dumps(body(seed)), time.perf_counter()
+    for body in bodies:
+        content, start = orjson.dumps(body), time.perf_counter()
         client.post(path, content=content, headers={"Content-Type": "application/json"}).raise_for_status()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
 
-def fit_seconds(client: httpx.Client, model: Body) -> float:
-    return seconds(client, "/v1/posterior", lambda seed: {"model": model, "seed": seed})
+def fit_seconds(client: httpx.Client, models: list[Body]) -> list[float]:
+    """The models take turns, so that a change in the machine's speed falls on them all."""
+    times = [
+        [seconds(client, "/v1/posterior", [{"model": model, "seed": seed}]) for model in models]
+        for seed in range(SEEDS)
+    ]
+    return np.median(times, axis=0).tolist()
 
 
 def fits(client: httpx.Client) -> Iterator[str]:
@@ -77,11 +84,9 @@ def fits(client: httpx.Client) -> Iterator[str]:
             model = {"type": "regression", "formula": formula, "family": family, "data": data}
             shown = client.post("/v1/posterior", json={"model": model}).raise_for_status().json()
             custom = {"type": "custom", "observed": shown["observed"], "data": data}
-            own = fit_seconds(client, model)
-            ratios = [
-                f"{own / fit_seconds(client, custom | {'statements': statements}):.2f}"
-                for statements in (shown["statements"], by_hand.split(";"))
-            ]
+            twins = [custom | {"statements": each} for each in (shown["statements"], by_hand.split(";"))]
+            own, *others = fit_seconds(client, [model, *twins])
+            ratios = [f"{own / other:.2f}" for other in others]
             title = formula.replace("|", "\\|")
             yield f"| `{title}` | {rows:,} | {1e3 * own:.0f} | {' | '.join(ratios)} |"
 
@@ -91,7 +96,7 @@ def predictions(client: httpx.Client, url: str, duration: int) -> Iterator[str]:
 
     def microseconds(path: str, bodies: list[Body]) -> tuple[float, float]:
         bare = 1e6 / requests_per_second(f"{url}/v1/{path}", bodies, duration, connections=1)
-        return bare, 1e6 * seconds(client, f"/v1/{path}", bodies.__getitem__, len(bodies))
+        return bare, 1e6 * seconds(client, f"/v1/{path}", bodies)
 
     counts = [{"successes": k % 97, "trials": 100 + k} for k in range(NEW_ROWS)]
     exact = microseconds("posterior", [{"model": {"type": "binomial", "data": data}} for data in counts])
@@ -112,12 +117,13 @@ def predictions(client: httpx.Client, url: str, duration: int) -> Iterator[str]:
         singly = [{"rows": [dict(zip(new, row, strict=True))]} for row in zip(*new.values(), strict=True)]
         times = microseconds("predict", [{"job": "fit", "new": row} for row in singly])
         yield line(f"One row, from a fit of {rows:,} rows and {sites} sites", times)
-    together = seconds(client, "/v1/predict", lambda seed: {"job": "fit", "new": {"columns": new}, "seed": seed})
+    together = seconds(client, "/v1/predict", [{"job": "fit", "new": {"columns": new}}] * SEEDS)
     yield f"\nWith {NEW_ROWS:,} rows in one request, each takes {1e6 * together / NEW_ROWS:.0f} µs."
 
 
 def main() -> None:
-    with live_server() as server:
+    with live_server(workers=1) as server:
+        run_job(server.client, "sample", coin())  # or the pool would still be starting, on the same cores
         print(*fits(server.client), "", sep="\n", flush=True)
         print(*predictions(server.client, server.url, int(sys.argv[1]) if sys.argv[1:] else 5), sep="\n")
 

@@ -1,6 +1,9 @@
 """From a request to the bytes of its answer, on whichever thread or process was given the work."""
 
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any
@@ -19,6 +22,9 @@ from service.settings import Settings
 from service.storage.storage import Storage
 
 BY_NAME = {operation.name: operation for operation in OPERATIONS}
+LONGEST_TURN_WAIT_SECONDS = 0.25
+
+_turn = threading.Lock()
 
 
 def time_limit(request: OperationRequest, settings: Settings, as_job: bool) -> float:
@@ -66,17 +72,31 @@ def answer_batch(name: str, body: bytes, owner: str, storage: Storage, control: 
             raise too_large("The batch", settings.name_limit("max_batch_items")) from None
         raise explain(failure, body) from None
     control = replace(control, deadline=time.monotonic() + time_limit(OperationRequest(), settings, as_job=False))
-    outcomes = []
-    for item in items:
+
+    def outcome(item: Any) -> bytes:
         try:
             control.check()
             request = item if type(item) is operation.request else parse(operation.request, item_to_json(item))
-            outcomes.append(b'{"result":%b}' % answer(operation, request, owner, storage, control))
+            return b'{"result":%b}' % answer(operation, request, owner, storage, control)
         except Cancelled:
             raise
         except Exception as error:
-            outcomes.append(to_json({"problem": as_problem(error).document}))
-    return b'{"items":[%b]}' % b",".join(outcomes)
+            return to_json({"problem": as_problem(error).document})
+
+    keeps_the_gil = all(operation.is_instant(item) for item in items if type(item) is operation.request)
+    with _in_turn() if keeps_the_gil else nullcontext():
+        return b'{"items":[%b]}' % b",".join(map(outcome, items))
+
+
+@contextmanager
+def _in_turn() -> Iterator[None]:
+    """Two threads that pass the GIL to and fro ran at half the rate of one, so wait a little for the other."""
+    has_turn = _turn.acquire(timeout=LONGEST_TURN_WAIT_SECONDS)
+    try:
+        yield
+    finally:
+        if has_turn:
+            _turn.release()
 
 
 @cache

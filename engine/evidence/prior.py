@@ -47,8 +47,7 @@ def prior_of(program: Program, names: Collection[str]) -> Program | None:
         found = set(inputs_under(*nodes))
         for node, parameter in reversed(by_node.items()):
             if node in found:
-                ends = (end.node for end in (parameter.bounds.lower, parameter.bounds.upper) if end)
-                found.update(inputs_under(parameter.log_prior, *ends))
+                found.update(inputs_under(parameter.log_prior, *parameter.bounds.nodes))
         return found
 
     needed = ancestors(*(node for variable, node in program.reported.items() if variable.name in names))

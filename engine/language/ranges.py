@@ -30,6 +30,11 @@ class Bounds(NamedTuple):
         return self._replace(lower=lower or self.lower, upper=upper or self.upper)
 
     @property
+    def nodes(self) -> list[Node]:
+        """Of the ends that it has."""
+        return [end.node for end in (self.lower, self.upper) if end]
+
+    @property
     def domain(self) -> Domain:
         """Of a parameter, which if continuous never quite reaches a bound."""
         if not self.lower or not self.lower.node.domain:

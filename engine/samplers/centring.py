@@ -16,7 +16,7 @@ from engine.graph.nodes import Node, inputs_under
 from engine.graph.rewrites.linear import Term, terms_of
 from engine.kernels.opcodes import Op
 from engine.language.laws import Scalar
-from engine.language.program import Parameter, Program
+from engine.language.program import Program
 from engine.language.values import Value
 
 # For a column's mean in its sds; the second is also for its sd in units of 1, or the reverse.
@@ -40,18 +40,14 @@ class Centred(NamedTuple):
 def centre_columns(program: Program) -> tuple[Program, dict[Node, Centred]]:
     """The same density, Jacobian included, in other parameters; and what became of each that was replaced."""
     parameters = {each.value.node: each for each in program.parameters}
-    uses = {node: set(inputs_under(each.log_prior, *_ends(each))) - {node} for node, each in parameters.items()}
+    uses = {node: set(inputs_under(each.log_prior, *each.bounds.nodes)) - {node} for node, each in parameters.items()}
     is_hierarchy = any(each.value.axes and uses[node] for node, each in parameters.items())
-    free = {node for node, each in parameters.items() if not (each.value.axes or each.value.whole or _ends(each))}
+    free = {node for node, each in parameters.items() if not (each.value.axes or each.value.whole or each.bounds.nodes)}
     for terms in _predictors(program, free):
         changes = _changes(terms, _FAR_IN_A_HIERARCHY if is_hierarchy else _FAR)
         if changes and not any(used & changes.keys() for node, used in uses.items() if node not in changes):
             return _changed(program, changes)
     return program, {}
-
-
-def _ends(parameter: Parameter) -> list[Node]:
-    return [end.node for end in (parameter.bounds.lower, parameter.bounds.upper) if end]
 
 
 def _predictors(program: Program, free: set[Node]) -> Iterator[list[Term]]:

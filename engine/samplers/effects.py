@@ -84,11 +84,7 @@ class EffectFinder:
         self._offsets_taken: set[Node] = set()
         self._by_groups: dict[tuple[Axis, ...], list[Effect]] = defaultdict(list)
         # Links may use only these, so that each coordinate's meaning rests on earlier ones alone.
-        self.plain = {
-            p.value.node
-            for p in program.parameters
-            if (p.bounds.lower or not p.value.axes) and inputs_under(p.log_prior, *_ends(p)) in ([], [p.value.node])
-        }
+        self.plain = {parameter.value.node for parameter in program.parameters if _is_plain(parameter)}
 
     def standardise(self, parameter: Parameter, position: Node, start: int) -> Standardised | None:
         """None if the parameter has no funnel to remove."""
@@ -179,6 +175,16 @@ class EffectFinder:
         return link
 
 
+def _is_plain(parameter: Parameter) -> bool:
+    """Whether its value is best made from its own coordinates alone."""
+    value, bounds = parameter.value, parameter.bounds
+    if inputs_under(parameter.log_prior, *bounds.nodes) in ([], [value.node]):
+        return bool(bounds.lower or not value.axes)
+    # Such as an intercept whose prior is stated at the predictors' means: its centre moves, but it has no funnel.
+    found = None if value.axes or bounds.nodes else _location_scale(parameter.law, ())
+    return found is not None and build.is_constant(found[1])
+
+
 def _location_scale(law: Law, axes: tuple[Axis, ...]) -> tuple[Node, Node] | None:
     """Of a normal that is roughly the law, on the scale of its unconstrained coordinates."""
     whole = law.law if isinstance(law, Truncated) else law
@@ -194,10 +200,6 @@ def _location_scale(law: Law, axes: tuple[Axis, ...]) -> tuple[Node, Node] | Non
     gap = build.subtract(location, stretch(law.bounds.lower, axes))
     typical = build.multiply(0.5, build.add(gap, build.sqrt(build.add(build.square(gap), build.square(scale)))))
     return build.log(typical), build.divide(scale, build.add(typical, scale))
-
-
-def _ends(parameter: Parameter) -> list[Node]:
-    return [end.node for end in (parameter.bounds.lower, parameter.bounds.upper) if end]
 
 
 def _as_scalar(node: Node) -> Node:

@@ -46,11 +46,12 @@ class Worker:
         self._processes = [PoolProcess(self._settings, self._cores) for _ in range(self._settings.workers)]
         for process in self._processes:
             self._idle.put(process)
-        for process in self._processes[-STARTED_AHEAD:]:  # the last in are the first out
-            process.start()
         self._persist(self._upkeep.enrol)
         self._lifecycle.queue.consume(self._id, len(self._processes), self._serve_ticket)
         self._upkeep.start()
+        # At the end, or their imports would take the cores from the steps above. The last in are the first out.
+        for process in self._processes[-STARTED_AHEAD:]:
+            process.start()
         _log.info("worker started", worker=self._id, slots=len(self._processes))
 
     def stop(self) -> None:
