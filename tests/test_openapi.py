@@ -35,6 +35,12 @@ def test_every_route_has_its_own_id_and_a_description(document):
     assert [route["operationId"] for route in routes(document) if not route.get("description")] == []
 
 
+def test_every_schema_and_field_has_a_description(document):
+    schemas = document["components"]["schemas"]
+    fields = {f"{name}.{key}": part for name in schemas for key, part in schemas[name].get("properties", {}).items()}
+    assert [n for n, part in (schemas | fields).items() if "description" not in part and not n.endswith(".type")] == []
+
+
 def test_numbers_are_64_bits_wide(document):
     properties = json.dumps(document["components"]["schemas"])
     assert properties.count('"type": "number"') == properties.count('"format": "double"')

@@ -6,11 +6,12 @@ import numpy as np
 from pydantic import Field
 
 from engine.control import Control
-from engine.errors import inside
+from engine.errors import InvalidInput, inside
 from engine.families.base import ConjugateModel
 from engine.questions.ab_test.arms import Arm, Belief, log_bayes_factor, prior_warnings, thompson_choices
 from engine.questions.ab_test.comparison import compare_arms
 from engine.summary import SummarySettings
+from service.methods import Method, is_exact
 from service.models.arms import MOST_ARMS, PARTS, ArmData, ArmPrior, Experiment, NamedArm, describe_parts
 from service.models.base import INSTANT_VALUES
 from service.operations.base import Answer, Context, Operation, OperationRequest, Work
@@ -31,8 +32,12 @@ class ObservedArm(NamedArm):
 
 
 class AbTestRequest(Experiment, OperationRequest):
+    """An experiment's arms, with what each has seen so far."""
+
     arms: Annotated[list[ObservedArm], Field(min_length=2, max_length=MOST_ARMS, fail_fast=True)]
     """The first is the control. Larger values are better."""
+    method: Method | None = None
+    """Only `auto` or `exact`, which are the same here."""
     level: Probability = 0.95
     """The probability that intervals hold."""
     quantiles: Quantiles | None = None
@@ -65,6 +70,8 @@ class ArmResult(ResultSchema):
 
 
 class AbTestResult(OperationResult):
+    """How each arm stands, or which arms to show next."""
+
     arms: list[ArmResult] | None = None
     """In the order given. Left out with `choose`."""
     log_bayes_factor_10: float | None = None
@@ -89,6 +96,8 @@ def _arm(request: AbTestRequest, arm: ObservedArm, priors: list[Belief]) -> Arm:
 
 
 def prepare(request: AbTestRequest, context: Context) -> Work:
+    if not is_exact(request.method):
+        raise InvalidInput("An A/B test is always worked out exactly. Leave this out.", "method")
     arms = []
     for index, (arm, priors) in enumerate(zip(request.arms, request.priors(request.arms), strict=True)):
         with inside("arms", index):

@@ -72,6 +72,8 @@ class SolveFor(RequestSchema):
 
 
 class CalibrateRequest(OperationRequest):
+    """An analysis, and the studies to try it on."""
+
     model: AnyModel | None = None
     """The model and prior to try. A table's rows serve as the design of the simulated data."""
     job: str | None = None
@@ -190,7 +192,11 @@ def _plan(
 
 def _design_trial(request: CalibrateRequest, design: Design, context: Context) -> Trial:
     def compile(text: str) -> Expression:
-        return compile_expression(text, (DIFFERENCE, LIFT))
+        try:
+            return compile_expression(text, (DIFFERENCE, LIFT))
+        except InvalidInput as fault:
+            hint = "A design has `difference` and `lift`: the second arm wins if `difference > 0`."
+            raise InvalidInput(f"{fault.detail} {hint}", *fault.path) from None
 
     if request.target not in (None, DIFFERENCE.name, LIFT.name):
         raise InvalidInput("The target of a design is `difference` or `lift`.", "target")

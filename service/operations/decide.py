@@ -32,6 +32,8 @@ INSTANT_CELLS = 200
 
 
 class DecideRequest(FitRequest):
+    """A model, and what a wrong action costs."""
+
     loss: Loss | None = None
     """What a wrong action costs. By default `squared`, or `zero_one` for a finite model."""
     target: str | None = None

@@ -45,6 +45,8 @@ class StatedRule(RequestSchema):
 
 
 class RiskRequest(OperationRequest):
+    """A model before any data, a loss, and the rules to judge."""
+
     model: AnyModel | None = None
     """The model and prior. A table's rows serve as the design of simulated data. Give this or `job`."""
     job: str | None = None

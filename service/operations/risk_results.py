@@ -69,6 +69,8 @@ class MinimaxResult(ResultSchema):
 
 
 class RiskResult(OperationResult):
+    """What each rule loses on average over the data that could come."""
+
     truths: list[float]
     """The values at which `risks` are given."""
     rules: list[RuleResult]

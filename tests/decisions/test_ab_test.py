@@ -73,7 +73,7 @@ def contrast_cdf(kind, control, arm, x):
 
 
 def test_two_binomials(client):
-    result = ask(client, "ab-test", **conversion((8, 10), (6, 10)))
+    result = ask(client, "ab-test", **conversion((8, 10), (6, 10)), method={"type": "auto"})
     control, arm = result["arms"]
     assert (control["posterior"], arm["posterior"]) == (beta(9, 3), beta(7, 5))
     assert [arm["difference"]["mean"], arm["difference"]["sd"]] == approx([-0.1666666667, 0.1819880714])
@@ -299,6 +299,7 @@ def test_a_bad_batch_item_fails_alone(client):
         (conversion((1, 2), (3, 2)), "/arms/1/data/successes"),
         (conversion((1, 2), (1, 2)) | {"metric": "mean"}, "/arms/0/data/successes"),
         (conversion((1, 2), (1, 2), prior={"type": "gamma", "shape": 1, "rate": 1}), "/prior/type"),
+        (conversion((1, 2), (1, 2)) | {"method": {"type": "nuts"}}, "/method"),
         ({"metric": "conversion", "arms": [{"name": "a"}, {"name": "a"}]}, "/arms/1/name"),
         (count((1, 1), (6.7, 1)), "/arms/1/data/values/0"),
         (revenue((10, 11, 1, 1), (10, 2, 1, 1)), "/arms/0/data/orders"),

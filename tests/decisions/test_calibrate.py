@@ -307,6 +307,7 @@ DESIGN = {"model": None, "design": {"metric": "conversion"}, "truth": {"control"
         ({"solve_for": {"quantity": "size", "stop_probability": 0.8}}, "/stop_when"),
         (DESIGN | {"truth": {"control": 0.1}}, "/truth"),
         (DESIGN | {"design": {"metric": "mean"}}, "/design/sd"),
+        (DESIGN | {"stop_when": WINNER | {"hypothesis": "variant > control"}}, "/stop_when/hypothesis"),
         (
             DESIGN
             | {"stop_when": WINNER, "solve_for": {"quantity": "size", "stop_probability": 0.8}, "replications": 100},

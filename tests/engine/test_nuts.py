@@ -101,6 +101,23 @@ def test_data_far_from_zero(client):
     assert_matches(ask(client, "posterior", model, seed=1)["parameters"]["mu"], 1e9 + 10, 1.884144368)
 
 
+def test_group_effects_beside_an_intercept_whose_prior_moves_with_the_slope(client):
+    rng = np.random.default_rng(1)
+    group, x, y = np.arange(40) % 8, rng.normal(1, 1, 40), rng.normal(2, 1, 40)
+    model = custom(
+        *("a ~ normal(-3 * b, 0.5)", "b ~ normal(0, 1)", "tau ~ uniform(0.999, 1.001)", "u[group] ~ normal(0, tau)"),
+        "y ~ normal(a + b * x + u[group], 1)",
+        columns={"group": group.tolist(), "x": x.tolist(), "y": y.tolist()},
+    )
+    design = np.column_stack([np.ones(40), x, np.eye(8)[group]])
+    precision = np.eye(10) + design.T @ design
+    precision[:2, :2] += np.outer([2, 6], [2, 6]) - np.diag([1, 0])
+    covariance = np.linalg.inv(precision)
+    found = ask(client, "posterior", model, seed=1)["parameters"]
+    for index, name in enumerate(["a", "b", "u[0]"]):
+        assert_matches(found[name], (covariance @ design.T @ y)[index], covariance[index, index] ** 0.5)
+
+
 IMPROPER = {
     "all successes": custom("a ~ flat()", "y ~ bernoulli(inv_logit(a))", columns={"y": [1] * 6}),
     "separation": custom(
