@@ -64,7 +64,7 @@ class ProprietyCheck:
             log_mass = self._workspace.run(points)[0]
             if not self._is_log[at[0]]:  # a density like 1/x has the same mass in every decade
                 log_mass += np.log(np.abs(values).max(axis=1))
-            if log_mass.min() > -np.inf and np.diff(log_mass).min() > -_LEVEL:
+            if _never_falls(log_mass):
                 raise self._refusal(at, "the density does not fall away however far out it is followed")
 
     def _refusal(self, coordinates: Integers, reason: str) -> ImproperPosterior:
@@ -74,3 +74,10 @@ class ProprietyCheck:
             "such as a normal with a generous sd.",
             "model",
         )
+
+
+def _never_falls(log_mass: Floats) -> bool:
+    """Beside a huge term, such as a matrix that rounds to a singular one gives, a fall would be lost in rounding."""
+    if not np.isfinite(log_mass).all():
+        return False
+    return bool((np.diff(log_mass) - 4 * np.spacing(np.abs(log_mass[1:])) > -_LEVEL).all())

@@ -104,6 +104,12 @@ def test_an_improper_posterior_is_never_called_converged(client, model, method):
         assert reply.json()["code"] in ("improper-posterior", "not-converged")
 
 
+@pytest.mark.parametrize("method", ["metropolis", "importance", *APPROXIMATIONS])
+def test_a_density_that_rounds_to_a_deep_floor_is_not_called_improper(client, method):
+    model = custom("x ~ normal(0, 1)", "target += -1e40 * inv_logit(10 * (x - 40))")
+    assert fit(client, model, method)["parameters"]["x"]["sd"] == close(1, 0.1)
+
+
 @pytest.mark.parametrize("method", ["importance", "independence", *APPROXIMATIONS])
 def test_a_second_peak_is_noticed(client, method):
     found = fit(client, custom("a ~ normal(0, 5)", "y ~ normal(a * a, 1)", y=[25, 26]), method)
