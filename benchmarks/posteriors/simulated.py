@@ -200,7 +200,8 @@ def lifetimes():
 
     def pymc(pm, d):
         shape = pm.Gamma("k", 2, 1)
-        z = shape * (np.log(d.t) - pm.Normal("a", 0, 10) - d.X @ pm.Normal("b", 0, 2, shape=3))
+        spread = d.X.std(axis=0)  # in the columns' own units, nutpie's starting points overflow
+        z = shape * (np.log(d.t) - pm.Normal("a", 0, 10) - (d.X / spread) @ pm.Normal("b", 0, 2 * spread))
         pm.Potential("seen", ((1 - d.running) * (z + pm.math.log(shape)) - pm.math.exp(z)).sum())
 
     statements = ["a ~ normal(0, 10)", "b[3] ~ normal(0, 2)", "k ~ gamma(2, 1)"]
