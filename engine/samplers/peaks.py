@@ -57,6 +57,14 @@ class Ellipse:
     def sds(self) -> Floats:
         return np.hypot.reduce(self.root, axis=0, initial=0.0) if self.root.ndim == 2 else self.root
 
+    @property
+    @np.errstate(all="ignore")
+    def is_endless(self) -> bool:
+        """So wide that its variance overflows, or so thin a ridge that rounding hides its ends."""
+        if not np.isfinite(np.square(self.sds)).all():
+            return True
+        return self.root.ndim == 2 and not np.linalg.cond(self.root / self.sds) < _WORST_CONDITION
+
     @cached_property
     def log_volume(self) -> float:
         return float(np.linalg.slogdet(self.root)[1] if self.root.ndim == 2 else np.log(self.root).sum())
@@ -126,7 +134,7 @@ def survey(program: Program, rng: np.random.Generator, control: Control) -> Surv
             check_proper(target, best.normal)
             is_split = others and others[0].log_mass - best.log_mass > math.log(_NEGLIGIBLE_SHARE)
             return Survey(target, best, [SEVERAL_PEAKS] if is_split else [])
-    raise _no_peak(program)
+    raise no_peak(program)
 
 
 def check_proper(target: Target, around: Ellipse) -> None:
@@ -135,7 +143,7 @@ def check_proper(target: Target, around: Ellipse) -> None:
         ProprietyCheck(target, target.workspace()).probe(around.centre, around.sds)
 
 
-def _no_peak(program: Program) -> ImproperPosterior | NotConverged:
+def no_peak(program: Program) -> ImproperPosterior | NotConverged:
     if program.may_be_improper:
         return ImproperPosterior(
             "The posterior has no peak, and looks improper: along some direction it never falls off. "
@@ -198,5 +206,4 @@ def _coarseness(frame: Ellipse) -> float:
 def _confirmed(normal: Ellipse, workspace: Workspace, control: Control) -> Peak | None:
     values = _around(normal, 1.0, workspace, control)[0]
     falls = (values[1:] < values[0] - _LEAST_DROP).all()
-    is_ridge = not np.linalg.cond(normal.root / normal.sds) < _WORST_CONDITION
-    return Peak(normal, float(values[0])) if falls and not is_ridge else None
+    return Peak(normal, float(values[0])) if falls and not normal.is_endless else None

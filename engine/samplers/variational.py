@@ -15,7 +15,7 @@ from engine.errors import Caveat, NotConverged
 from engine.graph.tape import Workspace
 from engine.language.program import Program
 from engine.samplers.approximation import check
-from engine.samplers.peaks import SEVERAL_PEAKS, Ellipse, check_proper, find_peak, run_in_pieces
+from engine.samplers.peaks import SEVERAL_PEAKS, Ellipse, check_proper, find_peak, no_peak, run_in_pieces
 from engine.samplers.run import Run, Sampling
 from engine.samplers.target import Target
 from engine.samplers.transforms import free_size
@@ -81,6 +81,8 @@ def fit_normal(program: Program, full_rank: bool, rng: np.random.Generator, cont
             {"converged": False},
         )
     best = max(fits, key=lambda fit: fit.elbo)
+    if best.normal.is_endless:
+        raise no_peak(program)
     check_proper(best.target, best.normal)
     doubts = [] if best.is_finished else [_UNFINISHED]
     return Fitted(

@@ -104,6 +104,12 @@ def test_an_improper_posterior_is_never_called_converged(client, model, method):
         assert reply.json()["code"] in ("improper-posterior", "not-converged")
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_variational_fit_that_spreads_along_a_ridge_without_end_is_refused(client, seed):
+    model = custom("a ~ flat()", "b ~ flat()", "y ~ normal(a + b, 1)", y=[1, 2])
+    assert refusal(client, "posterior", model, method=typed("vi"), seed=seed)["code"] == "improper-posterior"
+
+
 @pytest.mark.parametrize("method", ["metropolis", "importance", *APPROXIMATIONS])
 def test_a_density_that_rounds_to_a_deep_floor_is_not_called_improper(client, method):
     model = custom("x ~ normal(0, 1)", "target += -1e40 * inv_logit(10 * (x - 40))")
