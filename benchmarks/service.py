@@ -64,9 +64,9 @@ def job_overhead(client: httpx.Client) -> None:
         row(f"A job's time over the sync route's, {title}", f"{1000 * statistics.median(extra):.0f} ms", "50 ms")
 
 
-def seconds_for_jobs(client: httpx.Client, count: int) -> float:
+def seconds_for_jobs(client: httpx.Client, count: int, draws: int = 1000) -> float:
     """From the first submission to the last result."""
-    bodies = [curve(seed) for seed in range(count)]
+    bodies = [curve(seed) | {"method": {"type": "auto", "draws": draws}} for seed in range(count)]
     start = time.perf_counter()
     for job_id in [submit(client, "sample", body) for body in bodies]:
         assert finished(client, job_id)["status"] == "succeeded"
@@ -96,10 +96,13 @@ def beside_the_largest_body(server: Process) -> None:
         while not large.done():
             waits.append(seconds_for(server.client.post, "/v1/posterior", json=coin()))
     assert large.result().status_code != 413
-    row("Slowest exact call while the largest body is parsed", f"{1000 * max(waits):.0f} ms")
+    p99, slowest = 1000 * np.quantile(waits, [0.99, 1])
+    row("Exact calls while the largest body is parsed: p99; slowest", f"{p99:.0f} ms; {slowest:.0f} ms")
 
 
-def worker_scaling() -> None:
+def worker_scaling(draws: int) -> None:
+    """With fewer than three cores, the API and this client take time from the second worker and none from the first."""
+
     def seconds_with(count: int) -> float:
         with tempfile.TemporaryDirectory() as folder, Process("serve", folder, workers=0) as api:
             client = api.wait_ready().client
@@ -108,12 +111,13 @@ def worker_scaling() -> None:
             try:
                 wait_until(lambda: len(client.get("/v1/status").json()["workers"]) == count)
                 seconds_for_jobs(client, 2 * count)
-                return seconds_for_jobs(client, 24)
+                return seconds_for_jobs(client, 24, draws) / 24
             finally:
                 for worker in workers:
                     worker.kill()
 
-    row("Jobs finished by two one-core workers, against one", f"{seconds_with(1) / seconds_with(2):.2f}×", "1.7×")
+    alone, paired = seconds_with(1), seconds_with(2)
+    row(f"Jobs of {alone:.2f} s finished by two one-core workers, against one", f"{alone / paired:.2f}×", "1.7×")
 
 
 def main() -> None:
@@ -123,7 +127,8 @@ def main() -> None:
         core_sharing(server.client)
         job_overhead(server.client)
         beside_the_largest_body(server)
-    worker_scaling()
+    for draws in (1000, 20_000):
+        worker_scaling(draws)
 
 
 if __name__ == "__main__":
