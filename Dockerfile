@@ -1,9 +1,9 @@
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 RUN python -m venv /opt/bayesd
 COPY . /source
 RUN /opt/bayesd/bin/pip install --no-cache-dir /source
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 RUN useradd --uid 10001 --create-home bayesd \
     && install --directory --owner bayesd --mode 700 /var/lib/bayesd /var/cache/bayesd
 COPY --from=build /opt/bayesd /opt/bayesd

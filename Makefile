@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: run test lint bench openapi generators
@@ -27,7 +27,7 @@ generators:
 	tests/clients/.venv/bin/pip install --quiet --requirement tests/clients/requirements.txt
 	npm ci --prefix tests/clients --no-audit --no-fund
 
-# The samplers that bayesd is raced against. They need Python 3.12 or later: `make bench PYTHON=python3.12`.
+# The samplers that bayesd is raced against.
 benchmarks/.venv/installed: benchmarks/peers.txt
 	$(PYTHON) -m venv --clear benchmarks/.venv
 	benchmarks/.venv/bin/pip install --quiet --requirement $<

@@ -6,12 +6,9 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from engine.errors import Cancelled, TimeLimit
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -45,7 +42,7 @@ class Control:
         self.check()
         self.on_progress(Progress(fraction, phase, reason))
 
-    def map(self, work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    def map[Item, Outcome](self, work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
         """Apply `work`, which should release the GIL, to every item, on this thread and its share of the others."""
         outcomes: dict[int, Outcome] = {}
         pending = iter(range(len(items)))

@@ -4,12 +4,12 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.control import Control
 from engine.diagnostics.summaries import list_names, summarise_draws
 from engine.distributions.base import Distribution
@@ -32,7 +32,7 @@ class Simulation(NamedTuple):
     draws: int | None = None
     limits: Limits = Limits()
 
-    def apart(self) -> "Simulation":
+    def apart(self) -> Simulation:
         """The same settings, with random numbers independent of these and of any request's own."""
         return self._replace(seed=lambda: self.seed() + PRIOR_SEED_OFFSET)
 
@@ -87,7 +87,7 @@ class Posterior(ABC):
         """
         return None
 
-    def prior(self) -> "Posterior | None":
+    def prior(self) -> Posterior | None:
         """The same model before any data, or None if that is improper."""
         return None
 

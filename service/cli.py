@@ -34,7 +34,7 @@ def _without_garbage_collection() -> Iterator[None]:
     gc.enable()
 
 
-def read_settings(**flags: Any) -> "Settings":
+def read_settings(**flags: Any) -> Settings:
     """The environment's settings, overridden by the flags that were given."""
     from pydantic import ValidationError
 

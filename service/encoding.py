@@ -1,6 +1,6 @@
 """JSON in and out: a request's bytes to its schema, and a result to strict JSON."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from pydantic import BaseModel, ValidationError
@@ -9,8 +9,6 @@ from pydantic_core import ErrorDetails, from_json
 from engine.draws import Draws
 from service.problems import Problem, invalid_request
 from service.schema import RequestSchema
-
-Schema = TypeVar("Schema", bound=BaseModel)
 
 MOST_ERRORS = 20
 
@@ -29,7 +27,7 @@ def draws_by_name(draws: Draws) -> dict[str, Any]:
     return dict(zip(draws.element_names, (orjson.Fragment(to_json(values)) for values in draws.values), strict=True))
 
 
-def parse(schema: type[Schema], body: bytes) -> Schema:
+def parse[Schema: BaseModel](schema: type[Schema], body: bytes) -> Schema:
     try:
         return schema.model_validate_json(body)
     except ValidationError as failure:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pebble import ProcessExpired, ProcessPool
 
@@ -24,9 +24,8 @@ from service.problems import as_problem
 from service.settings import Settings
 from service.storage.storage import Storage
 
-Outcome = TypeVar("Outcome")
 # Work that can be done in any process. To be sent to another, it must be a partial of a module's function.
-Task = Callable[[Storage, Control], Outcome]
+type Task[Outcome] = Callable[[Storage, Control], Outcome]
 
 NICENESS = 5  # so that requests are answered first
 CHECK_EVERY_SECONDS = 0.1
@@ -56,7 +55,9 @@ class PoolProcess:
         """Otherwise the process starts with its first task, which then waits a second or two."""
         self._pool.schedule(os.getpid)
 
-    def run(self, task: Task[Outcome], should_stop: Callable[[], bool], seconds: float | None = None) -> Outcome:
+    def run[Outcome](
+        self, task: Task[Outcome], should_stop: Callable[[], bool], seconds: float | None = None
+    ) -> Outcome:
         """Raises the task's Problem, or ProcessDied. Ends the process, and raises Cancelled or TimeoutError, if
         `should_stop` says so or `seconds` pass."""
         try:
@@ -121,7 +122,7 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _perform(task: Task[Outcome]) -> Outcome:
+def _perform[Outcome](task: Task[Outcome]) -> Outcome:
     try:
         return task(*_surroundings)
     except Exception as error:

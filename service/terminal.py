@@ -88,7 +88,7 @@ def run(operation: Operation[Any], body: bytes, folder: Path, settings: Settings
             with _interruption() as interrupted:
                 control = Control(time.monotonic() + seconds, interrupted.is_set, show, lambda: settings.cores)
                 result, draws = work(control)
-    except (Cancelled, KeyboardInterrupt):
+    except Cancelled, KeyboardInterrupt:
         return INTERRUPTED_STATUS
     except Exception as error:
         _print_problem(as_problem(error), as_json)

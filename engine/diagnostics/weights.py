@@ -37,7 +37,7 @@ def smooth(log_ratios: Floats, efficiency: float = 1.0) -> Weights:
     """Ratios may be -inf, but not all of them. `efficiency` is the draws' effective size over their number."""
     count, highest = len(log_ratios), float(log_ratios.max())
     log_weights = log_ratios - highest
-    length = math.ceil(min(count / 5, 3 * math.sqrt(count / efficiency)))
+    length = math.floor(min(count / 5, 3 * math.sqrt(count / efficiency)))
     shape = math.inf
     if length >= _SHORTEST_TAIL:
         largest = np.argpartition(log_weights, -length - 1)[-length - 1 :]

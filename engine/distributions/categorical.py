@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.distributions.base import Distribution, Values
 from engine.distributions.numerics import log_sum_exp
 from engine.summary import Summary, SummarySettings
@@ -26,7 +26,7 @@ class Categorical(Distribution):
     discrete = True
 
     @classmethod
-    def weighted(cls, log_weights: Floats, labels: Sequence[str] | None = None) -> "Categorical":
+    def weighted(cls, log_weights: Floats, labels: Sequence[str] | None = None) -> Categorical:
         """On 0, 1, 2, ..., in proportion to the weights."""
         with np.errstate(invalid="ignore"):
             shifted = log_weights - log_weights.max()
@@ -61,7 +61,7 @@ class Categorical(Distribution):
     def describe(self) -> dict[str, Any]:
         return {"type": "categorical", "probabilities": self.probabilities.tolist()}
 
-    def mapped(self, images: Floats) -> "Categorical":
+    def mapped(self, images: Floats) -> Categorical:
         """The distribution of a function that takes each value to its image."""
         values, positions = np.unique(images, return_inverse=True)
         log_probabilities = np.full(len(values), -math.inf)

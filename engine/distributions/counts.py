@@ -7,11 +7,11 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.distributions.base import Distribution, Values
 from engine.distributions.categorical import ROUNDING, Categorical
 from engine.distributions.continuous import BELOW_ONE, TINY, Beta, Gamma, within

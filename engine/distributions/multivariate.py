@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy import special
 from scipy.linalg import lapack
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.distributions.base import VectorDistribution
 from engine.distributions.continuous import Beta, InverseGamma, Normal, StudentT
 from engine.distributions.counts import BetaBinomial
@@ -160,7 +160,7 @@ class MultivariateNormal(VectorDistribution):
     def combination(self, weights: Floats) -> Normal:
         return Normal(float(weights @ self.mean), float(np.linalg.norm(weights @ self.root)))
 
-    def projected(self, rows: Floats) -> "MultivariateNormal":
+    def projected(self, rows: Floats) -> MultivariateNormal:
         return MultivariateNormal(rows @ self.mean, rows @ self.covariance @ rows.T)
 
     def log_density(self, point: Floats) -> float:
@@ -183,7 +183,7 @@ class MultivariateT(VectorDistribution):
     def combination(self, weights: Floats) -> StudentT:
         return StudentT(self.df, *self.normal.combination(weights).moments())
 
-    def projected(self, rows: Floats) -> "MultivariateT":
+    def projected(self, rows: Floats) -> MultivariateT:
         return MultivariateT(self.df, self.normal.projected(rows))
 
     def log_density(self, point: Floats) -> float:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.distributions.base import Distribution, Values
 from engine.distributions.numerics import LEGENDRE_NODES, log_sum_exp, panel_nodes, peak
 

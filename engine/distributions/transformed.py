@@ -6,12 +6,12 @@ the density with its Jacobian.
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.distributions.base import Distribution, Values
 from engine.distributions.numerics import RULE, SUBDIVISIONS, Rule, normal_score_rule, peak, subdivided
 
@@ -48,7 +48,7 @@ class Transformed(Distribution):
         self.rising = bool(self._images[-1] > self._images[0])
 
     @classmethod
-    def if_monotone(cls, base: Distribution, function: Function) -> "Transformed | None":
+    def if_monotone(cls, base: Distribution, function: Function) -> Transformed | None:
         """None unless `function`, which must be continuous where it is finite, only rises or only falls."""
         nodes, middle = base.nodes(), len(RULE.areas) // 2
         with np.errstate(all="ignore"):
@@ -69,7 +69,7 @@ class Transformed(Distribution):
         first, last = breaks[breaks < middle].max(initial=-1) + 1, breaks[breaks >= middle].min(initial=len(nodes) - 1)
         if max(RULE.areas[first], RULE.areas[last]) > STRICT_AREA:
             return None
-        return cls(base, function, nodes, first, last)
+        return cls(base, function, nodes, int(first), int(last))
 
     @cached_property
     def support(self) -> tuple[float, float]:

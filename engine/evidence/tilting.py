@@ -124,7 +124,7 @@ def _tilted(posterior: SampledPosterior, log_factor: Node) -> SampledPosterior |
             if not verdict.doubts:
                 return SampledPosterior(program, sampling, run, verdict.diagnostics)
             run = None if is_last else sampler.retry(verdict)
-    except (NotConverged, ImproperPosterior):
+    except NotConverged, ImproperPosterior:
         posterior.control.check()  # a time limit must end the work, not change the answer
     return None
 

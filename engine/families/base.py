@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast
+from typing import Any, ClassVar, Protocol, cast
 
 import numpy as np
 
@@ -39,11 +39,7 @@ class Conjugate(Protocol):
         """The type and hyperparameters, as a request would state them."""
 
 
-Belief = TypeVar("Belief", bound=Conjugate)
-Statistics = TypeVar("Statistics")
-
-
-class Family(ABC, Generic[Belief, Statistics]):
+class Family[Belief: Conjugate, Statistics](ABC):
     """A likelihood and its conjugate prior. An instance holds the values that the model takes as known."""
 
     variables: tuple[Variable, ...]
@@ -129,7 +125,7 @@ class Family(ABC, Generic[Belief, Statistics]):
 
 
 @dataclass
-class ConjugateModel(BuiltInModel, Generic[Belief, Statistics]):
+class ConjugateModel[Belief: Conjugate, Statistics](BuiltInModel):
     family: Family[Belief, Statistics]
     prior: Belief
     statistics: Statistics
@@ -150,7 +146,7 @@ class ConjugateModel(BuiltInModel, Generic[Belief, Statistics]):
     def has_improper_prior(self) -> bool:
         return not self.prior.is_proper
 
-    def solve(self, simulation: Simulation) -> "ConjugatePosterior":
+    def solve(self, simulation: Simulation) -> ConjugatePosterior:
         self.check_proper()
         return ConjugatePosterior(self, simulation)
 
@@ -215,7 +211,7 @@ class ConjugatePosterior(ExactPosterior):
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         return self.family.draw(self.belief, rng, size)
 
-    def prior(self) -> "ConjugatePosterior | None":
+    def prior(self) -> ConjugatePosterior | None:
         if not self.model.prior.is_proper:
             return None
         before = ConjugateModel(self.family, self.model.prior, self.family.no_data)

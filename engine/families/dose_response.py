@@ -8,13 +8,13 @@ no subtraction anywhere, and draws come back down the same way. The cost is the 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from engine.arrays import Floats, Integers
-from engine.caching import cached_property
 from engine.control import Control
 from engine.custom import CustomModel
 from engine.distributions.base import Distribution
@@ -46,7 +46,7 @@ class DoseResponse(CustomModel):
 
     @property
     def is_exact(self) -> bool:
-        return self.trials.sum() <= _MOST_TRIALS and np.cumsum(self.trials + 1).sum() <= _MOST_WEIGHTS
+        return bool(self.trials.sum() <= _MOST_TRIALS and np.cumsum(self.trials + 1).sum() <= _MOST_WEIGHTS)
 
     def solve(self, simulation: Simulation) -> Posterior:
         return _Rates(self, self.events.astype(np.int64), self.trials.astype(np.int64), simulation)

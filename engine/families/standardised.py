@@ -160,7 +160,7 @@ class StandardisedModel(BuiltInModel):
     def distribution(self) -> tuple[Distribution, float]:
         """The parameter's posterior, and the log evidence."""
 
-    def solve(self, simulation: Simulation) -> "StandardisedPosterior":
+    def solve(self, simulation: Simulation) -> StandardisedPosterior:
         return StandardisedPosterior(self, simulation)
 
     def observations(self) -> Observations:
@@ -247,5 +247,5 @@ class StandardisedPosterior(ExactPosterior):
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         return self.distribution.draw(rng, size)[None]
 
-    def prior(self) -> "StandardisedPosterior":
+    def prior(self) -> StandardisedPosterior:
         return StandardisedPosterior(replace(self.model, statistic=None), self.simulation.apart())

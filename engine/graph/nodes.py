@@ -26,7 +26,7 @@ class Node:
     __slots__ = ("__weakref__", "_domain", "inputs", "op", "size", "value")
 
     def __init__(
-        self, op: Op, inputs: tuple["Node", ...], size: int, value: Any = None, domain: Domain | None = None
+        self, op: Op, inputs: tuple[Node, ...], size: int, value: Any = None, domain: Domain | None = None
     ) -> None:
         self.op = op
         self.inputs = inputs

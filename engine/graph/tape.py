@@ -49,7 +49,7 @@ class Tape:
         self._scalar_lanes = np.array([self._offsets[node] // LANES for node in scalars], dtype=np.int64)
         self._scalars = np.array([node.value for node in scalars])[:, None]
 
-    def workspace(self) -> "Workspace":
+    def workspace(self) -> Workspace:
         arena = aligned_zeros(self._arena_size + LANES)
         arena.reshape(-1, LANES)[self._scalar_lanes] = self._scalars
         words = self._template.copy()

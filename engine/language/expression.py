@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.draws import Variable
 from engine.graph import build
 from engine.graph.evaluate import evaluate

@@ -4,11 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
-from engine.caching import cached_property
 from engine.draws import Axis
 from engine.errors import InvalidInput
 from engine.graph import build
@@ -46,7 +45,7 @@ class Law(ABC):
         """log P(X > x), or log P(X ≤ x), for x within the bounds."""
         raise InvalidInput(f"`{self.name}` cannot be truncated or censored")
 
-    def at_rows(self, subset: Subset, rows: Axis) -> "Law | None":
+    def at_rows(self, subset: Subset, rows: Axis) -> Law | None:
         """The law of some of the rows, if it can be had for less than that of all."""
         return None
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from engine.caching import cached_property
 from engine.draws import Axis, Variable
 from engine.errors import Caveat
 from engine.graph import build
@@ -77,7 +77,7 @@ class Program:
     def log_density(self) -> Node:
         return build.add(self.log_prior, self.log_likelihood)
 
-    def without_observations(self) -> "Program":
+    def without_observations(self) -> Program:
         parameters = [replace(parameter, bounds=parameter.law.bounds) for parameter in self.parameters]
         return Program(parameters, self.derived, [], self.targets, self.is_normalised)
 

@@ -21,7 +21,7 @@ class Bounds(NamedTuple):
     is_open: bool = False
     whole: bool = False
 
-    def within(self, lower: Value | None, upper: Value | None) -> "Bounds":
+    def within(self, lower: Value | None, upper: Value | None) -> Bounds:
         """Narrowed to these ends too."""
         if lower and self.lower:
             lower = combine(build.maximum, self.lower, lower)

@@ -105,7 +105,7 @@ class Scope:
                 join = build.add if isinstance(op, ast.And) else build.multiply
                 return combine(lambda *nodes: _is_false(reduce(join, nodes)), *falses, whole=True)
             case ast.Compare(left, ops, others):
-                links = map(self._compare, [left, *others], ops, others)
+                links = map(self._compare, [left, *others], ops, others, strict=False)
                 return combine(lambda *nodes: reduce(build.multiply, nodes), *links, whole=True)
             case ast.IfExp(test, body, otherwise):
                 return functions.where(self.lower(test), self.lower(body), self.lower(otherwise))

@@ -127,7 +127,7 @@ def _parse(masked: str, names: dict[str, str], deepest: int) -> ast.expr:
         raise InvalidInput(f"this cannot be read: {_why_unreadable(masked, error)}") from None
     except ValueError:
         raise InvalidInput("this cannot be read: it is not valid text") from None
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise too_deep from None
     stack: list[tuple[ast.AST, int]] = [(tree, 0)]
     while stack:

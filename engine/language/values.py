@@ -38,7 +38,7 @@ class Value:
         """The value, if it depends on no parameter."""
         return np.reshape(self.node.value, self.shape) if build.is_constant(self.node) else None
 
-    def rearranged(self, choose: Callable[[Integers], Integers], axes: tuple[Axis, ...]) -> "Value":
+    def rearranged(self, choose: Callable[[Integers], Integers], axes: tuple[Axis, ...]) -> Value:
         """The elements that `choose` picks from an array of their positions."""
         chosen = choose(np.arange(self.node.size).reshape(self.shape))
         return Value(build.gather(self.node, build.positions(chosen.ravel())), axes, self.whole)

@@ -181,6 +181,6 @@ def _may_have_peak(program: Program) -> bool:
 def _climbed(program: Program, size: int, seed: int, control: Control) -> MaximumLikelihood | None:
     try:
         peak = maximum_likelihood(survey(program, np.random.default_rng(seed), control), control)
-    except (NotConverged, ImproperPosterior):
+    except NotConverged, ImproperPosterior:
         return None
     return None if peak is None else MaximumLikelihood(peak.log_density, size)

@@ -41,7 +41,7 @@ class Hypothesis(NamedTuple):
     def is_point(self) -> bool:
         return self.difference is not None and not self.negated
 
-    def complement(self) -> "Hypothesis":
+    def complement(self) -> Hypothesis:
         return self._replace(negated=not self.negated)
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from engine.arrays import Floats, Integers
-from engine.caching import cached_property
 from engine.errors import InvalidInput
 from engine.language.columns import read_columns
 from engine.language.scope import Scope

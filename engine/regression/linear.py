@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.control import Control
 from engine.distributions.base import Distribution
 from engine.distributions.continuous import InverseGamma, Normal, StandardDeviation, StudentT
@@ -156,7 +156,7 @@ class LinearPosterior(ExactPosterior):
         shifted = self.model.shifted(rows)
         locations = offsets + rows[:, 0] * self.model.origin + shifted @ self.solution.mean
         lengths = np.hypot(np.linalg.norm(shifted @ self.factor, axis=1), np.sqrt(observations) * (self.model.sd or 1))
-        return list(map(self._distribution, locations.tolist(), lengths.tolist()))
+        return list(map(self._distribution, locations.tolist(), lengths.tolist(), strict=True))
 
     @property
     def unit_draws(self) -> Draws:
@@ -201,7 +201,7 @@ class LinearPosterior(ExactPosterior):
         rest = [sd if v.name == self.model.sigma else variance for v in self.variables if self._rows_of(v) is None]
         return np.vstack([self.mean[:, None] + noise * sd, *rest])
 
-    def prior(self) -> "LinearPosterior | None":
+    def prior(self) -> LinearPosterior | None:
         model = self.model
         if not model.prior.is_proper:
             return None

@@ -1,11 +1,11 @@
 """A regression: a custom model whose statements were written from a formula, and which may have an exact answer."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.custom import CustomModel
 from engine.distributions.continuous import InverseGamma
 from engine.graph import build

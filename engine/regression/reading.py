@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.draws import Axis
 from engine.errors import Caveat, ImproperPosterior, InvalidInput, inside
 from engine.language.columns import read_columns

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from engine.kernels.lanes import padded
 from engine.kernels.nuts import Motion
 from engine.samplers.metric import Metric
 from engine.samplers.target import Target
-
-Outcome = TypeVar("Outcome")
 
 CYCLES_PER_CALL = 100_000_000  # about 30 ms
 _CYCLES_WORTH_A_THREAD = 400_000
@@ -115,7 +113,7 @@ class Chains:
 
         self._each(run, length, reports)
 
-    def map(self, work: Callable[[int], Outcome], steps: int) -> list[Outcome]:
+    def map[Outcome](self, work: Callable[[int], Outcome], steps: int) -> list[Outcome]:
         """Do something for each chain, by number, which takes about this many gradients."""
         numbers = range(len(self.members))
         if steps * self.members[0].cycles_per_step > _CYCLES_WORTH_A_THREAD:

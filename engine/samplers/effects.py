@@ -11,11 +11,11 @@ same groups. Any such numbers give the same posterior, so warm-up is free to cho
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from engine.caching import cached_property
 from engine.draws import Axis
 from engine.graph import build
 from engine.graph.build import ONE, ZERO
@@ -45,7 +45,7 @@ class Effect:
 
     start: int
     size: int
-    earlier: list["Effect"]
+    earlier: list[Effect]
     # The prior's centre and spread, as the likelihood sees them; then z.
     watched: list[Node] = field(default_factory=list)
 
@@ -63,7 +63,7 @@ class Effect:
         intercept, precision, *tilts = self.tuned
         centre, spread = build.add(link.offset, build.multiply(link.gain, location)), build.multiply(link.gain, scale)
         seen = [centre, *(build.add(e.watched[0], build.multiply(*e.watched[1:])) for e in self.earlier)]
-        slope = build.subtract(intercept, build.add_all(map(build.multiply, [precision, *tilts], seen)))
+        slope = build.subtract(intercept, build.add_all(map(build.multiply, [precision, *tilts], seen, strict=True)))
         stiffness = build.add(1.0, build.multiply(precision, build.square(spread)))
         sd = build.divide(1.0, build.sqrt(stiffness))
         shift = build.multiply(build.multiply(slope, spread), sd)
@@ -123,7 +123,7 @@ class EffectFinder:
         for column in range(width):
             *loadings, scale = (build.section(law.factor.node, column * width + k, 1) for k in range(column + 1))
             mean = law.mean if not law.mean.axes else pick_last(combine(lambda mean, _: mean, law.mean, value), column)
-            location = build.add_all([_as_scalar(mean.node), *map(build.multiply, loadings, zs)])
+            location = build.add_all([_as_scalar(mean.node), *map(build.multiply, loadings, zs, strict=True)])
             effects.append(self._new_effect(start + column * size, groups))
             z, log_jacobian = effects[-1].standardise(position, location, scale, Link())
             zs.append(z)

@@ -39,7 +39,7 @@ class Linearised(NamedTuple):
         return np.vstack([normal.centre, normal.centre + _NUDGE * normal.root, normal.centre - _NUDGE * normal.root])
 
     @classmethod
-    def from_values(cls, at_points: Floats) -> "Linearised":
+    def from_values(cls, at_points: Floats) -> Linearised:
         above, below = np.split(at_points[:, 1:], 2, axis=1)
         with np.errstate(all="ignore"):
             return cls(at_points[:, 0], (above - below) / (2 * _NUDGE))

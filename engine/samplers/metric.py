@@ -5,13 +5,13 @@ posterior that is exact as soon as the draws span it, however badly they have mi
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from engine.arrays import Floats, aligned_zeros
-from engine.caching import cached_property
 from engine.kernels.lanes import padded
 from engine.kernels.whitened import CENTRE, MATRICES, SCALE
 

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.control import Control
 from engine.errors import Caveat, ImproperPosterior, InvalidInput, NotConverged
 from engine.graph.tape import Workspace

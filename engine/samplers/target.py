@@ -1,12 +1,12 @@
 """A program's posterior as a density over unconstrained coordinates, with its tape: what samplers move on."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.errors import InvalidInput
 from engine.graph import build
 from engine.graph.derivatives import gradient

@@ -1,12 +1,12 @@
 """Draws and means of any law, given draws of what its arguments depend on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.control import Control
 from engine.draws import Axis
 from engine.graph.evaluate import evaluate

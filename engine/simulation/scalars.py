@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.random import Generator
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.control import Control
 from engine.draws import Axis
 from engine.graph import build
@@ -42,7 +41,7 @@ class Scalars:
     control: Control
 
     @classmethod
-    def of(cls, law: Law, axes: tuple[Axis, ...], inputs: Inputs, draws: int, control: Control) -> "Scalars":
+    def of(cls, law: Law, axes: tuple[Axis, ...], inputs: Inputs, draws: int, control: Control) -> Scalars:
         """One for each element along `axes` and each draw of the inputs, the draws varying fastest."""
         size, sources = size_of(axes), {}
 
@@ -117,7 +116,7 @@ class Scalars:
         found = _rank(high).view(float)
         return np.where(np.abs(found) < 1e299, found, np.nan)
 
-    def _part(self, law: Law, some: np.ndarray | None = None) -> "Scalars":
+    def _part(self, law: Law, some: np.ndarray | None = None) -> Scalars:
         if some is None:
             return Scalars(law, self.inputs, self.count, self.control)
         return Scalars(law, {node: values[:, some] for node, values in self.inputs.items()}, len(some), self.control)

@@ -25,7 +25,7 @@ class Text(NamedTuple):
     codes: Integers  # -1 for an empty cell
 
     @classmethod
-    def of(cls, cells: pl.Series) -> "Text":
+    def of(cls, cells: pl.Series) -> Text:
         spellings = cells.drop_nulls().unique(maintain_order=True)
         codes = cells.cast(pl.Enum(spellings)).to_physical().cast(pl.Int64).fill_null(-1)
         return cls(spellings, codes.to_numpy())

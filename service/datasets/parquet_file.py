@@ -21,7 +21,7 @@ SLICE_VALUES = 2**20
 def read_parquet(path: Path, options: ReadOptions, limits: Limits) -> Reading:
     try:
         return _read(pl.scan_parquet(path, glob=False), options, limits)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError:
         raise InvalidInput("The Parquet file is damaged. With curl, send it by --data-binary, not --data.") from None
 
 

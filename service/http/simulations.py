@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -17,8 +17,6 @@ from service.cores import CoreShare
 from service.problems import Problem, try_later
 from service.processes import PoolProcess, ProcessDied, Task
 from service.storage.storage import Storage
-
-Outcome = TypeVar("Outcome")
 
 # A burst of quick requests waits its turn, and a pile of slow ones is refused.
 LONGEST_WAIT_SECONDS = 1.0
@@ -68,7 +66,7 @@ class Simulations:
         finally:
             self._waiting[owner] -= 1
 
-    async def run(self, request: Request, task: Task[Outcome], body_bytes: int) -> Outcome:
+    async def run[Outcome](self, request: Request, task: Task[Outcome], body_bytes: int) -> Outcome:
         """Do `task` away from the event loop. Any body must have been read."""
         work = partial(self._in_process, task) if body_bytes > HUGE_BODY_BYTES else partial(task, self._storage)
         async with self._slot(request.scope["caller"].owner):
@@ -78,7 +76,7 @@ class Simulations:
             outcome = loop.run_in_executor(self._threads, contextvars.copy_context().run, work, control)
             return await unless_hung_up(request, outcome, abandoned.set)
 
-    def _in_process(self, task: Task[Outcome], control: Control) -> Outcome:
+    def _in_process[Outcome](self, task: Task[Outcome], control: Control) -> Outcome:
         try:
             process = self._spare_processes.pop()
         except IndexError:
@@ -99,7 +97,9 @@ class Simulations:
             self._spare_processes.pop().stop()
 
 
-async def unless_hung_up(request: Request, outcome: asyncio.Future[Outcome], stop: Callable[[], object]) -> Outcome:
+async def unless_hung_up[Outcome](
+    request: Request, outcome: asyncio.Future[Outcome], stop: Callable[[], object]
+) -> Outcome:
     """Await `outcome`. If the caller leaves first, call `stop` and wait for the work to end, since it holds a slot."""
     try:
         await asyncio.wait([outcome], timeout=WATCH_AFTER_SECONDS)

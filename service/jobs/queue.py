@@ -33,7 +33,7 @@ class Queue:
         self._consuming = False
 
     @cached_property
-    def _client(self) -> "DBOSClient":
+    def _client(self) -> DBOSClient:
         from dbos import DBOSClient, DBOSPortableJSONSerializer
 
         return DBOSClient(

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import structlog
 
@@ -18,8 +17,6 @@ from service.problems import Problem, as_problem
 from service.processes import PoolProcess, ProcessDied
 from service.storage.identifiers import new_id
 from service.storage.storage import Storage
-
-Outcome = TypeVar("Outcome")
 
 # Past its time limit, work stops itself. This allows for storing a result, and then the process is ended.
 OVERTIME_SECONDS = 60
@@ -100,7 +97,7 @@ class Worker:
             return partial(fail, problem)
         return lambda: None
 
-    def _persist(self, step: Callable[[], Outcome]) -> Outcome:
+    def _persist[Outcome](self, step: Callable[[], Outcome]) -> Outcome:
         """Repeat a step while the database is away or full."""
         while True:
             try:

@@ -29,7 +29,7 @@ def _not_below(smallest: float) -> AfterValidator:
     return AfterValidator(check)
 
 
-Item = TypeVar("Item")
+Item = TypeVar("Item")  # a `type` statement would add a named schema to the OpenAPI document
 Many = Annotated[list[Item], Field(fail_fast=True)]  # or a million bad items would make a million errors
 
 Real = Annotated[float, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from engine.control import Control
 from engine.draws import Draws
@@ -54,11 +54,10 @@ class Answer(NamedTuple):
 
 
 Work = Callable[[Control], Answer]
-Request = TypeVar("Request", bound=OperationRequest)
 
 
 @dataclass(frozen=True)
-class Operation(Generic[Request]):
+class Operation[Request: OperationRequest]:
     name: str  # as in the path: "ab-test"
     summary: str
     description: str

@@ -44,13 +44,13 @@ class _Marginal(NamedTuple):
     discrete: bool
 
     @classmethod
-    def of(cls, name: str, posterior: Posterior) -> "_Marginal":
+    def of(cls, name: str, posterior: Posterior) -> _Marginal:
         variable, index = find_element(posterior.variables, name)
         exact = posterior.marginal(variable, index)
         return cls(exact, variable.discrete) if exact else cls.among(name, posterior.draws)
 
     @classmethod
-    def among(cls, name: str, draws: Draws) -> "_Marginal":
+    def among(cls, name: str, draws: Draws) -> _Marginal:
         variable, index = find_element(draws.variables, name)
         values = draws.by_variable[variable.name].reshape(variable.size, -1)[index]
         defined = values[~np.isnan(values)]

@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
-from typing import Any, NamedTuple, ParamSpec
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -19,8 +19,6 @@ from numpy.typing import NDArray
 
 from engine.arrays import Floats
 from service.report.wording import percent, shorten
-
-Arguments = ParamSpec("Arguments")
 
 WIDTH = 9.0  # inches
 NAME_LENGTH = 32
@@ -75,7 +73,7 @@ def can_draw(values: Iterable[float | None]) -> bool:
     return all(value is not None and abs(value) < LARGEST for value in values)
 
 
-def _as_svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Markup]:
+def _as_svg[**Arguments](draw: Callable[Arguments, Figure]) -> Callable[Arguments, Markup]:
     @wraps(draw)
     def svg(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Markup:
         text = io.StringIO()

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
@@ -22,7 +22,6 @@ from service.storage.identifiers import is_id
 from service.storage.jobs import NAME_PATTERN, JobStore, require_success
 from service.storage.tables import jobs, pins
 
-Cached = TypeVar("Cached")
 Pins = dict[tuple[str, str], str]  # (`dataset` or `fit`, what a request calls it) → its id
 
 PARSED_JSON_GROWTH = 8  # about how many times more memory JSON takes as Python objects
@@ -60,7 +59,7 @@ class Storage:
     def draws(self, job_id: str) -> StoredDraws:
         return StoredDraws(self.blobs, job_id)
 
-    def context(self, owner: str, job_id: str | None = None) -> "StoredContext":
+    def context(self, owner: str, job_id: str | None = None) -> StoredContext:
         """What `owner` has stored; with `job_id`, as that job saw it when it was accepted."""
         return StoredContext(self, owner, self._pins(job_id) if job_id else {})
 
@@ -100,7 +99,7 @@ class Storage:
 
         return self._cached(dataset_id, load)
 
-    def _cached(self, key: str, load: Callable[[], tuple[Cached, int]]) -> Cached:
+    def _cached[Cached](self, key: str, load: Callable[[], tuple[Cached, int]]) -> Cached:
         with self._cache_lock:
             entry = self._cache.get(key)
         if entry is None:

@@ -40,9 +40,9 @@ def test_diagnostics_equal_arviz(name):
     summary = summarise(chains).summaries["x"]
     assert summary["r_hat"] == pytest.approx(arviz.rhat(chains), rel=1e-9)
     assert summary["ess_bulk"] == pytest.approx(arviz.ess(chains, method="bulk"), rel=1e-9)
-    assert summary["ess_tail"] == pytest.approx(arviz.ess(chains, method="tail"), rel=1e-9)
+    assert summary["ess_tail"] == pytest.approx(arviz.ess(chains, method="tail", prob=0.05), rel=1e-9)
     assert summary["mcse"] == pytest.approx(arviz.mcse(chains, method="mean"), rel=1e-9)
-    assert list(summary["hdi"].values()) == pytest.approx(arviz.hdi(chains.ravel(), hdi_prob=0.95))
+    assert list(summary["hdi"].values()) == pytest.approx(arviz.hdi(chains.ravel(), prob=0.95))
     assert list(summary["interval"].values()) == pytest.approx(np.quantile(chains, [0.025, 0.975]))
     assert (summary["mean"], summary["sd"]) == pytest.approx((chains.mean(), chains.std(ddof=1)))
 

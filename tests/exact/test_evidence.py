@@ -199,9 +199,9 @@ def test_a_job_gives_its_evidence_and_the_loo_of_arviz(client, job):
     draws = {name: np.array(each) for name, each in client.get(f"/v1/jobs/{job}/draws").json()["draws"].items()}
     means = np.stack([draws["mu"] + draws[f"d[{group}]"] for group in GROUPS["group"]], axis=-1)
     log_likelihood = stats.norm.logpdf(GROUPS["y"], means, np.sqrt(draws["within"])[..., None])
-    expected = arviz.loo(arviz.from_dict(posterior=draws, log_likelihood={"y": log_likelihood}))
+    expected = arviz.loo(arviz.from_dict({"posterior": draws, "log_likelihood": {"y": log_likelihood}}))
     found = ask(client, "compare", models=[{"job": job}, {"model": HIERARCHIES[0][0]}], seed=1)["models"][0]
-    assert [found["elpd_loo"], found["elpd_loo_error"]] == close([expected.elpd_loo, expected.se], 1e-6)
+    assert [found["elpd_loo"], found["elpd_loo_error"]] == close([expected.elpd, expected.se], 1e-6)
     assert has_evidence(found, HIERARCHIES[1][1])
     assert found["bic"] is None  # the likelihood alone does not pin a hierarchy down
 

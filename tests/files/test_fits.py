@@ -58,17 +58,18 @@ def test_arviz_finds_our_summaries_in_the_netcdf_file(client, job, tmp_path):
     fit = arviz.from_netcdf(tmp_path / "draws.nc")
     assert list(fit.posterior["school"]) == COLUMNS["school"]
     assert fit.sample_stats["diverging"].sum() == job["result"]["sample"]["diagnostics"]["divergences"]
-    assert (arviz.bfmi(fit) > 0.3).all()
+    assert (arviz.bfmi(fit)["energy"] > 0.3).all()
 
-    theirs = arviz.summary(fit, hdi_prob=0.95, round_to="none")
+    theirs = arviz.summary(fit, ci_prob=0.95, ci_kind="hdi", round_to="none")
+    theirs["ess_tail"] = arviz.summary(fit, ci_prob=0.9, round_to="none")["ess_tail"]  # at the interval's ends
     ours = job["result"]["sample"]["parameters"] | job["result"]["sample"]["quantities"]
     assert list(theirs.index) == list(ours)
     for name, summary in ours.items():
         fields = {field: summary[field] for field in ("mean", "sd", "ess_bulk", "ess_tail", "r_hat")}
         fields |= {
             "mcse_mean": summary["mcse"],
-            "hdi_2.5%": summary["hdi"]["lower"],
-            "hdi_97.5%": summary["hdi"]["upper"],
+            "hdi95_lb": summary["hdi"]["lower"],
+            "hdi95_ub": summary["hdi"]["upper"],
         }
         assert theirs.loc[name, list(fields)].to_dict() == pytest.approx(fields, rel=1e-6)
 

@@ -1,8 +1,8 @@
 """Metropolis–Hastings, the independence sampler and importance sampling with the caller's own proposals."""
 
-import arviz
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 
 from engine.diagnostics.weights import smooth
 from tests.exact.asking import COIN, pointer, refusal, typed
@@ -152,7 +152,7 @@ def test_a_step_and_a_proposal_are_not_both_taken(client):
 @pytest.mark.parametrize("spread", [0.3, 1, 3])
 def test_pareto_smoothing_equals_arviz(spread):
     log_ratios = np.random.default_rng(0).normal(5, spread, 3_000)
-    expected, shape = arviz.psislw(log_ratios.copy())
+    expected, shape = array_stats.psislw(-log_ratios)  # it takes log likelihoods, and negates them
     weights = smooth(log_ratios)
     assert weights.pareto_k == pytest.approx(float(shape), abs=1e-8)
     assert weights.log_weights == pytest.approx(expected, abs=1e-8)

@@ -35,7 +35,7 @@ class Region(NamedTuple):
     base: float
 
     @classmethod
-    def of(cls, condition: Expression, bounds: tuple[float, float]) -> "Region | None":
+    def of(cls, condition: Expression, bounds: tuple[float, float]) -> Region | None:
         variable, *others = condition.inputs.values()
         pieces = None if others else intervals(OneElement(variable, stand_in(bounds)), condition)
         if pieces is None:

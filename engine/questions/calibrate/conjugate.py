@@ -48,7 +48,7 @@ class ConjugateTrial(BatchTrial):
         self.boundaries: dict[tuple[int, int], Boundary] = {}
 
     @classmethod
-    def if_possible(cls, study: ConjugateStudy, truth: Truth | None, plan: Plan) -> "ConjugateTrial | None":
+    def if_possible(cls, study: ConjugateStudy, truth: Truth | None, plan: Plan) -> ConjugateTrial | None:
         """None unless the target is a parameter, and any hypothesis is about one."""
         if not isinstance(study.sampling, BatchSampling) or not hasattr(plan.target.syntax, "id"):
             return None
@@ -59,7 +59,7 @@ class ConjugateTrial(BatchTrial):
         region = Region.of(plan.stop.condition, bounds)
         return region and cls(study, truth, plan, region)
 
-    def under(self, plan: Plan) -> "ConjugateTrial":
+    def under(self, plan: Plan) -> ConjugateTrial:
         """With other sizes or another threshold."""
         return ConjugateTrial(self.study, self.truth, plan, self.region)
 

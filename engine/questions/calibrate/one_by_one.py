@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,13 +16,11 @@ from engine.questions.quantities import exact_distribution
 from engine.questions.regions import log_probability
 from engine.questions.studies.base import Refit, Study, select
 
-Outcome = TypeVar("Outcome")
-
 BLOCK = 500  # truths drawn at a time
 MOST_FAILED = 0.1  # of the fits; leaving out more would bias every figure
 
 
-def replicate(
+def replicate[Outcome](
     study: Study,
     stated: Truth | None,
     once: Callable[[Rng, Truth, Control], Outcome],

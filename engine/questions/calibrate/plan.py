@@ -81,7 +81,7 @@ class Average:
                 mean = float(values.mean())
                 self.merge(Average(len(values), mean, float(np.square(values - mean).sum())))
 
-    def merge(self, other: "Average") -> None:
+    def merge(self, other: Average) -> None:
         if other.count:
             gap, share = other.mean - self.mean, other.count / (self.count + other.count)
             self.mean += gap * share
@@ -110,7 +110,7 @@ class Tally:
     size: Average = field(default_factory=Average)
 
     @classmethod
-    def empty(cls, plan: Plan) -> "Tally":
+    def empty(cls, plan: Plan) -> Tally:
         return cls(np.zeros(len(plan.sizes), dtype=np.int64))
 
     def add(self, plan: Plan, truth: Truth, looks: Integers, verdicts: Integers, findings: Findings) -> None:
@@ -122,7 +122,7 @@ class Tally:
         self.width.add(findings.widths)
         self.size.add(np.array(plan.sizes, dtype=float)[looks])
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: Tally) -> None:
         self.stops += other.stops
         self.covered += other.covered
         self.wrong += other.wrong

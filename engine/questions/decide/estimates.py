@@ -41,7 +41,7 @@ class _Empirical(Categorical):
     described: Summary | None = None
 
     @classmethod
-    def of(cls, draws: Floats, described: Summary | None = None) -> "_Empirical":
+    def of(cls, draws: Floats, described: Summary | None = None) -> _Empirical:
         return cls(np.sort(draws), np.full(len(draws), -math.log(len(draws))), described=described)
 
     def moments(self) -> tuple[float, float]:

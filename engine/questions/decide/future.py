@@ -1,12 +1,12 @@
 """A posterior joined by future observations, so that a loss may read them as it reads a parameter."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.distributions.base import Distribution, VectorDistribution
 from engine.distributions.categorical import Categorical
 from engine.draws import Draws, Variable

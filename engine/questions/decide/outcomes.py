@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from engine.arrays import Floats
-from engine.caching import cached_property
 from engine.control import Control
 from engine.diagnostics.summaries import summarise_draws
 from engine.distributions.base import Distribution

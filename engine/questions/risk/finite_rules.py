@@ -1,12 +1,12 @@
 """The risks of a request's rules in a finite problem, with its Bayes, admissible and minimax rules."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from engine.arrays import Floats, Integers
-from engine.caching import cached_property
 from engine.control import Control
 from engine.errors import Caveat, InvalidInput
 from engine.families.base import ConjugateModel

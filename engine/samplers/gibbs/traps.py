@@ -25,7 +25,7 @@ class Visit(NamedTuple):
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, log_densities: Floats, continuous: Floats) -> "Visit":
+    def of(cls, log_densities: Floats, continuous: Floats) -> Visit:
         """From the density with labels summed out, and the continuous parameters by (element, draw).
 
         Density alone would favour a narrow peak with clear labels over a wide one that holds more.
@@ -35,7 +35,7 @@ class Visit(NamedTuple):
         return cls(log_mass if math.isfinite(log_mass) else -math.inf, continuous.mean(axis=1), sds)
 
     @np.errstate(all="ignore")
-    def distance(self, other: "Visit") -> float:
+    def distance(self, other: Visit) -> float:
         return float(np.nan_to_num(np.abs(self.means - other.means) / (self.sds + other.sds)).max(initial=0.0))
 
 
