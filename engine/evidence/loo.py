@@ -30,9 +30,10 @@ class CrossValidation(NamedTuple):
         return float(self.pointwise.sum())
 
     @property
-    def standard_error(self) -> float:
-        """From the sampling of the data, not of the draws."""
-        return math.sqrt(len(self.pointwise) * self.pointwise.var())
+    def standard_error(self) -> float | None:
+        """From the sampling of the data, not of the draws. One row cannot show it."""
+        rows = len(self.pointwise)
+        return math.sqrt(rows * self.pointwise.var(ddof=1)) if rows > 1 else None
 
 
 def log_likelihood_by_row(program: Program) -> Node:

@@ -1,4 +1,4 @@
-"""Draws in ArviZ's InferenceData layout: a `posterior` group, and `sample_stats` if a sampler ran."""
+"""Draws in ArviZ's layout: a `posterior` group, and `sample_stats` if a sampler ran."""
 
 from typing import IO, Any
 
