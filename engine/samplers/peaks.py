@@ -172,10 +172,11 @@ def find_peak(workspace: Workspace, start: Floats, control: Control, known: list
                     return peak
             values, gradients = _around(frame, nudge, workspace, control)
             curvature = frame.pull_back(gradients[size + 1 :] - gradients[1 : size + 1]) / (2 * nudge)
-            if not (np.isfinite(curvature).all() and np.isfinite(values).all()):  # a wall within reach
+            axes = _principal_axes(curvature) if np.isfinite(values).all() else None
+            if axes is None:  # a wall within reach
                 frame = Ellipse(frame.centre, frame.root * _NUDGE)
                 continue
-            strengths, directions = np.linalg.eigh((curvature + curvature.T) / 2)
+            strengths, directions = axes
             floor = max(1e-14 * np.abs(strengths).max(), 1e-24)
             frame = Ellipse(frame.centre, (directions / np.sqrt(np.abs(strengths).clip(floor))).T @ frame.root)
             step = frame.pull_back(gradients[0])
@@ -184,6 +185,13 @@ def find_peak(workspace: Workspace, start: Floats, control: Control, known: list
             if strengths[0] > 0.5 and strengths[-1] < 2 and (is_kinked or np.abs(step).max() < close):
                 return _confirmed(frame if is_kinked else Ellipse(frame.place(step), frame.root), workspace, control)
     return None
+
+
+def _principal_axes(curvature: Floats) -> tuple[Floats, Floats] | None:
+    try:
+        return np.linalg.eigh((curvature + curvature.T) / 2) if np.isfinite(curvature).all() else None
+    except np.linalg.LinAlgError:  # LAPACK can give up on entries hundreds of orders of magnitude apart
+        return None
 
 
 def _climb_in(frame: Ellipse, workspace: Workspace, control: Control) -> Ellipse:

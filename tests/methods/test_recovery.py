@@ -110,6 +110,13 @@ def test_a_variational_fit_that_spreads_along_a_ridge_without_end_is_refused(cli
     assert refusal(client, "posterior", model, method=typed("vi"), seed=seed)["code"] == "improper-posterior"
 
 
+def test_a_climb_that_meets_a_wild_curvature_carries_on(client):
+    columns = {"y": [-1, 0, 1, 2, 3, 1e6], "x": [[1, 0], [0, 1], [1, 1], [2, 1], [0, 0], [1, 3]]}
+    model = {"type": "regression", "formula": "y ~ I(x ** 0)", "family": "student_t", "data": {"columns": columns}}
+    body = {"model": model, "method": typed("laplace", chains=1, draws=50), "seed": 1}
+    assert client.post("/v1/posterior", json=body).status_code == 200
+
+
 @pytest.mark.parametrize("method", ["metropolis", "importance", *APPROXIMATIONS])
 def test_a_density_that_rounds_to_a_deep_floor_is_not_called_improper(client, method):
     model = custom("x ~ normal(0, 1)", "target += -1e40 * inv_logit(10 * (x - 40))")
