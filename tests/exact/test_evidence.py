@@ -206,6 +206,13 @@ def test_a_job_gives_its_evidence_and_the_loo_of_arviz(client, job):
     assert found["bic"] is None  # the likelihood alone does not pin a hierarchy down
 
 
+def test_loo_of_one_observation_claims_no_error(client):
+    model = {"type": "poisson", "prior": gamma(30, 10), "data": {"values": [3]}}
+    found = assessed(client, model, evidence="bridge")
+    assert found["elpd_loo"] == pytest.approx(stats.nbinom.logpmf(3, 30, 10 / 11), abs=0.02)
+    assert found["elpd_loo_error"] is None
+
+
 def test_loo_from_draws_is_near_the_exact_one(client):
     sampled, exact = (assessed(client, FAMILIES["poisson"], evidence=way) for way in ("bridge", "exact"))
     assert sampled["elpd_loo"] == pytest.approx(exact["elpd_loo"], abs=0.1)
